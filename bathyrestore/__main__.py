@@ -1,0 +1,3 @@
+from bathyrestore.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Accuracy statistics and the report."""

@@ -1,0 +1,75 @@
+"""The `bathyrestore` command."""
+
+import json
+import logging
+import sys
+from typing import Any
+
+import click
+
+from bathyrestore import __version__
+from bathyrestore.cli.parameters import parameters_of
+from bathyrestore.errors import BathyRestoreError
+from bathyrestore.steps.commands import COMMANDS, Command
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__)
+def main() -> None:
+    """Clean imagery and true depths from drone and aerial photos of shallow water."""
+
+
+@main.group()
+def simulate() -> None:
+    """Render synthetic photos with exact truth."""
+
+
+@main.command()
+def schema() -> None:
+    """Print every command's settings as JSON Schema."""
+    commands = {name: command.settings.model_json_schema() for name, command in COMMANDS.items()}
+    click.echo(json.dumps({"format": 1, "version": __version__, "commands": commands}, indent=1))
+
+
+def _run(command: Command, progress: str, values: dict[str, Any]) -> int:
+    from bathyrestore.cli.console import JsonConsole, TextConsole  # keeps --help quick
+
+    console = JsonConsole() if progress == "json" else TextConsole()
+    logger = logging.getLogger("bathyrestore")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(console)
+    try:
+        given = {name: value for name, value in values.items() if value not in (None, ())}
+        outcome = command.run(command.settings(**given), console.progress)
+    except BathyRestoreError as error:
+        console.tell("error", str(error))
+        return error.exit_status
+    except OSError as error:  # a full disk, a locked file
+        console.tell("error", str(error))
+        return 1
+    finally:
+        logger.removeHandler(console)
+    console.finish(outcome)
+    return 1 if outcome.failures else 0
+
+
+def _add(name: str, command: Command) -> None:
+    *group, leaf = name.split()
+    style = click.Option(
+        ["--progress"],
+        type=click.Choice(["bar", "json"]),
+        default="bar",
+        help="Show bars, or print one JSON object a line.",
+    )
+    (simulate if group else main).add_command(
+        click.Command(
+            leaf,
+            params=[*parameters_of(command.settings), style],
+            help=command.settings.__doc__,
+            callback=lambda progress, **values: sys.exit(_run(command, progress, values)),
+        )
+    )
+
+
+for _name, _command in COMMANDS.items():
+    _add(_name, _command)

@@ -1,0 +1,1 @@
+"""Cameras, the water surface, and light's path through it."""

@@ -1,0 +1,1 @@
+"""From overlapping photos to a bed, with rays traced through the water."""

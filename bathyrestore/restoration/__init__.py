@@ -1,0 +1,1 @@
+"""The glint detector, the restorer contract and the methods."""

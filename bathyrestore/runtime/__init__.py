@@ -1,0 +1,1 @@
+"""Tiles, tasks, progress, resume and the device."""

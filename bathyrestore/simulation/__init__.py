@@ -1,0 +1,1 @@
+"""A through-water renderer whose scenes have exact truth."""

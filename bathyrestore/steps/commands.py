@@ -1,0 +1,25 @@
+"""Every command, with its settings and its step. Steps are imported only when they run."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+
+from bathyrestore.runtime.progress import Progress
+from bathyrestore.settings.assess import AssessSettings
+from bathyrestore.settings.base import Settings
+from bathyrestore.settings.reconstruct import ReconstructSettings
+from bathyrestore.steps.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Command:
+    settings: type[Settings]
+    step: str
+
+    def run(self, settings: Settings, progress: Progress) -> Outcome:
+        return resolve_name(f"bathyrestore.steps.{self.step}")(settings, progress)
+
+
+COMMANDS = {
+    "reconstruct": Command(ReconstructSettings, "reconstruct:reconstruct"),
+    "assess": Command(AssessSettings, "assess:assess"),
+}

@@ -1,0 +1,1 @@
+"""The training loop, its data and its losses. It knows no particular network."""
