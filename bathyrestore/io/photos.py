@@ -15,3 +15,7 @@ def read_pixels(path: Path) -> np.ndarray:
     if pixels is None:
         raise InputError(f"{path} is not a readable image; copy it from the card again.")
     return pixels
+
+
+def to_8_bit(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8)

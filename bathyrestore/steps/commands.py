@@ -7,6 +7,7 @@ from bathyrestore.runtime.progress import Progress
 from bathyrestore.settings.assess import AssessSettings
 from bathyrestore.settings.base import Settings
 from bathyrestore.settings.reconstruct import ReconstructSettings
+from bathyrestore.settings.simulate import SimulateBlockSettings, SimulatePairsSettings
 from bathyrestore.steps.outcome import Outcome
 
 
@@ -22,4 +23,6 @@ class Command:
 COMMANDS = {
     "reconstruct": Command(ReconstructSettings, "reconstruct:reconstruct"),
     "assess": Command(AssessSettings, "assess:assess"),
+    "simulate pairs": Command(SimulatePairsSettings, "simulate_pairs:simulate_pairs"),
+    "simulate block": Command(SimulateBlockSettings, "simulate_block:simulate_block"),
 }
