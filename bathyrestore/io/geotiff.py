@@ -100,11 +100,20 @@ def create_geotiff(
             raster.build_overviews(factors, Resampling.average)
 
 
+@contextmanager
+def create_heights(
+    path: Path, grid: Grid, holds: HeightTags, settings: Mapping[str, Any]
+) -> Iterator[DatasetWriter]:
+    """Open a single-band raster of metres, to fill window by window."""
+    with create_geotiff(path, grid, holds.as_tags() | provenance_tags(settings)) as raster:
+        raster.units = ("metre",)
+        raster.descriptions = (holds.quantity,)
+        yield raster
+
+
 def write_heights(
     path: Path, grid: Grid, values_m: np.ndarray, holds: HeightTags, settings: Mapping[str, Any]
 ) -> None:
     """Write a whole single-band raster; NaN becomes nodata."""
-    with create_geotiff(path, grid, holds.as_tags() | provenance_tags(settings)) as raster:
+    with create_heights(path, grid, holds, settings) as raster:
         raster.write(np.nan_to_num(values_m.astype(np.float32), nan=NODATA_M), 1)
-        raster.units = ("metre",)
-        raster.descriptions = (holds.quantity,)

@@ -1,0 +1,164 @@
+"""Where, when and through which lens a photo was taken, from its EXIF and XMP."""
+
+import math
+import re
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from fractions import Fraction
+from pathlib import Path
+from typing import Literal
+
+import rasterio
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+
+from bathyrestore.errors import InputError
+from bathyrestore.optics.camera import Lens
+
+Fix = Literal["rtk_fixed", "rtk_float", "standalone"]
+
+_FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
+_MM_IN_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
+_USUAL_SD_M = {"rtk_fixed": (0.02, 0.04), "rtk_float": (0.4, 0.8), "standalone": (1.5, 2.5)}
+
+
+@dataclass(frozen=True)
+class Position:
+    longitude_deg: float
+    latitude_deg: float
+    altitude_m: float
+    horizontal_sd_m: float
+    vertical_sd_m: float
+    fix: Fix
+
+
+@dataclass(frozen=True)
+class Geotag:
+    camera: str
+    """Photos with the same name here share one calibration."""
+    lens: Lens
+    lens_source: Literal["guess", "exif", "dewarp", "calibration"]
+    position: Position | None
+    barometric_m: float | None = None
+    """Height above the take-off point."""
+    time_s: float | None = None
+    tilt_deg: float | None = None
+    """The gimbal's angle from straight down."""
+
+
+class _Tags(dict[str, str]):
+    """EXIF tags under GDAL's names, and XMP properties without their prefix."""
+
+    def numbers(self, name: str) -> list[float]:
+        words = re.findall(r"0x\w+|[-+]?\d+(?:/\d+|\.?\d*(?:e[-+]?\d+)?)", self.get(name, ""))
+        with suppress(ValueError, ZeroDivisionError):
+            return [float(int(w, 16) if w.startswith("0x") else Fraction(w)) for w in words]
+        return []
+
+    def number(self, *names: str) -> float | None:
+        return next((value for name in names for value in self.numbers(name)), None)
+
+
+def read_geotag(path: Path) -> Geotag:
+    tags, width_px, height_px = _read_tags(path)
+    lens, source = _lens(tags, width_px, height_px)
+    model = " ".join(tags.get(f"EXIF_{name}", "").strip() for name in ("Make", "Model")).strip()
+    focal_mm, pitch_deg = tags.number("EXIF_FocalLength"), tags.number("GimbalPitchDegree")
+    words = [
+        model or "unknown camera",
+        f"{width_px}x{height_px}",
+        f"{focal_mm:.1f} mm" if focal_mm else "",
+        "dewarped" if tags.number("DewarpFlag") == 1 else "",
+        tags.get("EXIF_BodySerialNumber", "").strip()[-8:],
+    ]
+    return Geotag(
+        " ".join(filter(None, words)), lens, source, _position(tags),
+        tags.number("RelativeAltitude"), _time_s(tags),
+        None if pitch_deg is None else abs(pitch_deg + 90),
+    )  # fmt: skip
+
+
+def _read_tags(path: Path) -> tuple[_Tags, int, int]:
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"),
+            rasterio.open(path) as photo,
+        ):
+            xmp = "".join(photo.tags(ns="xml:XMP").values())
+            properties = re.findall(r"""\w:(\w+)(?:\s*=\s*["']|>)([^"'<]+)""", xmp)
+            tags = {name: value for name, value in properties if value.strip()}
+            return _Tags(tags | photo.tags() | photo.tags(ns="EXIF")), photo.width, photo.height
+    except RasterioIOError:
+        raise InputError(f"{path} is not a readable image; copy it from the card again.") from None
+
+
+def _position(tags: _Tags) -> Position | None:
+    longitude, latitude = _degrees(tags, "Longitude", "W"), _degrees(tags, "Latitude", "S")
+    altitude_m = tags.number("EXIF_GPSAltitude")
+    if longitude is None or latitude is None or altitude_m is None:
+        return None
+    if longitude == latitude == 0 or abs(latitude) > 90 or abs(longitude) > 180:
+        return None  # a receiver without a fix writes zeros
+    if tags.number("EXIF_GPSAltitudeRef") == 1:
+        altitude_m = -abs(altitude_m)
+    across_m = max(tags.number(n) or 0 for n in ("RtkStdLon", "RtkStdLat", "GPSXYAccuracy"))
+    up_m = tags.number("RtkStdHgt", "GPSZAccuracy") or 2 * across_m
+    fix = _fix(tags.number("RtkFlag"), up_m)
+    usual = _USUAL_SD_M[fix]
+    # Receivers state their noise, and leave out the lever arm and the shutter's timing.
+    sd_m = (max(across_m, usual[0] / 2), max(up_m, usual[1] / 2)) if across_m else usual
+    return Position(longitude, latitude, altitude_m, *sd_m, fix)
+
+
+def _degrees(tags: _Tags, name: str, negative: str) -> float | None:
+    parts = tags.numbers(f"EXIF_GPS{name}")
+    if not parts:
+        return None
+    degrees = sum(part / 60**place for place, part in enumerate(parts))
+    return -degrees if tags.get(f"EXIF_GPS{name}Ref", "").startswith(negative) else degrees
+
+
+def _fix(dji_flag: float | None, vertical_sd_m: float) -> Fix:
+    if dji_flag is not None:
+        return "rtk_fixed" if dji_flag == 50 else "rtk_float" if dji_flag >= 32 else "standalone"
+    if 0 < vertical_sd_m <= 0.15:
+        return "rtk_fixed"
+    return "rtk_float" if 0 < vertical_sd_m <= 0.8 else "standalone"
+
+
+def _time_s(tags: _Tags) -> float | None:
+    with suppress(ValueError):
+        taken = datetime.strptime(tags.get("EXIF_DateTimeOriginal", ""), "%Y:%m:%d %H:%M:%S")
+        return taken.replace(tzinfo=UTC).timestamp()  # only differences are used
+    return None
+
+
+def _lens(
+    tags: _Tags, width_px: int, height_px: int
+) -> tuple[Lens, Literal["guess", "exif", "dewarp"]]:
+    # Tags in pixels describe the sensor, also when the photo was resized afterwards.
+    sensor_px = 2 * (tags.number("CalibratedOpticalCenterX") or 0)
+    scale = width_px / (sensor_px or tags.number("EXIF_PixelXDimension") or width_px)
+    cx_px, cy_px = width_px / 2, height_px / 2
+    equivalent_mm = tags.number("EXIF_FocalLengthIn35mmFilm") or 0
+    rough_px = equivalent_mm / _FULL_FRAME_DIAGONAL_MM * math.hypot(width_px, height_px)
+
+    def agrees(focal_px: float) -> bool:
+        return focal_px > 0 and (not rough_px or abs(focal_px / rough_px - 1) < 0.2)
+
+    dewarp = tags.numbers("DewarpData")[-9:]
+    if len(dewarp) == 9 and tags.number("DewarpFlag") != 1:
+        fx, fy, right, down = (value * scale for value in dewarp[:4])
+        if agrees(fx):
+            centre = (cx_px + right, cy_px + down)
+            return Lens(width_px, height_px, (fx + fy) / 2, *centre, *dewarp[4:]), "dewarp"
+    unit_mm = _MM_IN_UNIT.get(int(tags.number("EXIF_FocalPlaneResolutionUnit") or 2), 25.4)
+    px_per_mm = (tags.number("EXIF_FocalPlaneXResolution") or 0) / unit_mm
+    stated = [tags.number("CalibratedFocalLength") or 0]
+    stated.append((tags.number("EXIF_FocalLength") or 0) * px_per_mm)
+    focal_px = next((f * scale for f in stated if agrees(f * scale)), rough_px)
+    guess_px = 0.8 * max(width_px, height_px)
+    lens = Lens(width_px, height_px, focal_px or guess_px, cx_px, cy_px)
+    return lens, "exif" if focal_px else "guess"

@@ -1,0 +1,124 @@
+"""Dense matching, from coarse cells to fine ones, a tile at a time."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from bathyrestore.photogrammetry.block import Block
+from bathyrestore.photogrammetry.filters import Window, blur, fill_gaps
+from bathyrestore.photogrammetry.lattice import TILE_MULTIPLE, Lattice, Tile
+from bathyrestore.photogrammetry.sweep import sweep
+from bathyrestore.photogrammetry.views import MAX_VIEW_ANGLE_DEG, Pyramids, View, views_of
+from bathyrestore.photogrammetry.waves import SAMPLES_PER_CELL, Refined, refine
+from bathyrestore.runtime.progress import Progress
+from bathyrestore.runtime.tasks import map_tasks
+
+MARGIN_CELLS = 32
+MOST_VIEWS = 24
+SEARCH_STEPS = 3
+_SIGNIFICANT = 5.0
+_LEAST_CORRELATION = 0.08
+
+
+@dataclass(frozen=True)
+class Relief:
+    """Heights on the whole block, continued over the gaps so that they can start a search."""
+
+    lattice: Lattice
+    heights_m: np.ndarray
+    valid: np.ndarray
+
+    @classmethod
+    def of(cls, lattice: Lattice, heights_m: np.ndarray) -> "Relief":
+        valid = np.isfinite(heights_m)
+        return cls(lattice, fill_gaps(heights_m, valid), valid)
+
+
+@dataclass(frozen=True)
+class Matcher:
+    block: Block
+    pyramids: Pyramids
+
+    def views(
+        self, lattice: Lattice, heights_m: np.ndarray, pixel_m: float, slack_m: float
+    ) -> list[View]:
+        return views_of(
+            self.block, self.pyramids, "texture", lattice, heights_m,
+            pixel_m=pixel_m, slack_m=slack_m, most=MOST_VIEWS,
+        )  # fmt: skip
+
+    def search(self, lattice: Lattice, base_m: np.ndarray, steps: int) -> np.ndarray:
+        """Heights near the base; NaN where the views do not agree beyond chance."""
+        views = self.views(lattice, base_m, lattice.cell_m, steps * lattice.cell_m)
+        if len(views) < 2:
+            return np.full(lattice.shape, np.nan, np.float32)
+        # The waves' blur grows with depth, and so must the window.
+        sigma = 1.6 + 0.1 * self.block.water.depth_m(base_m) / lattice.cell_m
+        sigma = sigma.clip(None, 8)
+        match = sweep(views, lattice, base_m, steps, Window(sigma))
+        valid = (match.significance > _SIGNIFICANT) & (match.correlation > _LEAST_CORRELATION)
+        valid = _without_specks(valid, match.heights_m, lattice.cell_m, sigma)
+        return np.where(valid, match.heights_m, np.float32(np.nan))
+
+    def descend(self, base: Relief, lattice: Lattice, steps: int, progress: Progress) -> Relief:
+        def search(tile: Tile) -> np.ndarray:
+            base_m = base.lattice.sample(base.heights_m, tile.lattice)
+            return self.search(tile.lattice, base_m, steps)[tile.inner]
+
+        tiles = lattice.tiles(TILE_MULTIPLE)
+        heights_m = np.empty(lattice.shape, np.float32)
+        found = map_tasks(search, tiles, f"Relief {lattice.cell_m:.2g} m", progress)
+        for tile, tile_m in zip(tiles, found, strict=True):
+            heights_m[tile.cells] = tile_m
+        relief = Relief.of(lattice, heights_m)
+        return Relief(lattice, blur(cv2.medianBlur(relief.heights_m, 5), 1), relief.valid)
+
+    def measure(self, base: Relief, lattice: Lattice) -> tuple[Refined, np.ndarray] | None:
+        """One tile's heights with the waves taken out, and where they are valid."""
+        base_m = base.lattice.sample(base.heights_m, lattice)
+        found_m = self.search(lattice, base_m, SEARCH_STEPS)
+        valid = np.isfinite(found_m)
+        if not valid.any():
+            return None
+        start_m = base_m + blur(
+            fill_gaps(cv2.medianBlur(np.nan_to_num(found_m - base_m), 3), valid), 0.8
+        )
+        views = self.views(lattice, start_m, lattice.cell_m / SAMPLES_PER_CELL, lattice.cell_m)
+        return refine(views, lattice, start_m, self.block.water.depth_m(start_m)), valid
+
+
+def _without_specks(
+    valid: np.ndarray, heights_m: np.ndarray, cell_m: float, sigma: np.ndarray
+) -> np.ndarray:
+    """A chance match, a fleck of foam or a boat is an island about as large as the window."""
+    jumps = cv2.morphologyEx(heights_m, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 3 * cell_m
+    _, patch = cv2.connectedComponents((valid & ~jumps).view(np.uint8), connectivity=4)
+    windows = np.bincount(patch.ravel(), 1 / (4 * np.pi * sigma.ravel() ** 2))
+    windows[0] = 0
+    return valid & (cv2.dilate((windows > 3)[patch].view(np.uint8), np.ones((3, 3))) > 0)
+
+
+def ground_covered(block: Block, cell_m: float) -> Lattice:
+    """A lattice under all the photos, down to the lowest tie points."""
+    low_m = np.percentile(block.points_m[:, 2], 2)
+    steepest = math.tan(math.radians(MAX_VIEW_ANGLE_DEG))
+    corners_m = []
+    for camera in block.cameras:
+        size_px = (camera.lens.width_px, camera.lens.height_px)
+        rays = camera.rays(np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * size_px)
+        down = np.maximum(-rays[:, 2], np.hypot(rays[:, 0], rays[:, 1]) / steepest)
+        corners_m.append(camera.centre_m + rays * ((camera.centre_m[2] - low_m) / down)[:, None])
+    return Lattice.around(np.concatenate(corners_m), cell_m)
+
+
+def first_relief(matcher: Matcher, lattice: Lattice, progress: Progress) -> Relief:
+    """A wide search around the tie points' surface."""
+    block = matcher.block
+    heights_m = block.points_m[:, 2].clip(*np.percentile(block.points_m[:, 2], (0.5, 99.5)))
+    trend_m = lattice.spread(block.points_m, heights_m, block.footprint_m / 15)
+    rough_m = np.percentile(abs(heights_m - trend_m[lattice.cells_of(block.points_m)]), 99)
+    reach_m = min(0.1 * block.flying_height_m + 2 * rough_m, 0.5 * block.flying_height_m)
+    trend = Relief(lattice, trend_m, np.zeros(lattice.shape, bool))
+    return matcher.descend(trend, lattice, math.ceil(reach_m / lattice.cell_m), progress)

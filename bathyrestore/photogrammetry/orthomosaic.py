@@ -1,0 +1,71 @@
+"""The colour of the ground, traced through the water."""
+
+import cv2
+import numpy as np
+
+from bathyrestore.photogrammetry.dense import MOST_VIEWS, Matcher
+from bathyrestore.photogrammetry.filters import TINY, enlarge, weighted_blur
+from bathyrestore.photogrammetry.lattice import Lattice, Slices, scaled
+from bathyrestore.photogrammetry.views import View, views_of
+from bathyrestore.photogrammetry.waves import Track
+
+_GLINT_WEIGHT = ((np.arange(256) / 255) ** 6 + 1e-4 * (np.arange(256) > 0)).astype(np.float32)
+_NEGLIGIBLE = 0.12
+
+
+def paint(
+    matcher: Matcher, lattice: Lattice, heights_m: np.ndarray, tracks: list[Track], factor: int
+) -> np.ndarray:
+    """RGBA at `factor` pixels a cell. Each cell blends its least glinting and steepest views, each
+    read where the waves have moved it."""
+    views = views_of(
+        matcher.block, matcher.pyramids, "colour", lattice, heights_m,
+        pixel_m=lattice.cell_m / factor, slack_m=lattice.cell_m, most=MOST_VIEWS,
+    )  # fmt: skip
+    merits = [_merit(view, lattice, heights_m) for view in views]
+    best = np.zeros(lattice.shape, np.float32)
+    for view, merit in zip(views, merits, strict=True):
+        np.maximum(best[view.cells], merit, out=best[view.cells])
+
+    tracked = {track.view.photo: track for track in tracks}
+    fine, fine_m = lattice.finer(factor), enlarge(heights_m, factor)
+    total = np.zeros((*fine.shape, 4), np.float32)
+    for view, merit in zip(views, merits, strict=True):
+        share = np.zeros(lattice.shape, np.float32)
+        share[view.cells] = (merit / (best[view.cells] + TINY) - _NEGLIGIBLE).clip(0)
+        left, top, width, height = cv2.boundingRect((share > 0).view(np.uint8))
+        if not width:
+            continue
+        cells = (slice(top, top + height), slice(left, left + width))
+        pixels = scaled(cells, factor)
+        located = view.locate(fine.part(pixels), fine_m[pixels])
+        if view.photo in tracked:
+            shift_px = _shift_px(view, tracked[view.photo], lattice, cells)
+            for position_px, change_px in zip(located, shift_px, strict=True):
+                position_px += enlarge(change_px, factor)
+        colour = view.read(*located)
+        weight = cv2.LUT(cv2.extractChannel(colour, 3), _GLINT_WEIGHT) * enlarge(
+            share[cells], factor
+        )
+        colour[..., 3] = 255
+        total[pixels] += cv2.multiply(colour, cv2.merge([weight] * 4), dtype=cv2.CV_32F)
+    weight = cv2.extractChannel(total, 3) / 255 + TINY
+    return cv2.divide(total, cv2.merge([weight] * 4), dtype=cv2.CV_8U)
+
+
+def _merit(view: View, lattice: Lattice, heights_m: np.ndarray) -> np.ndarray:
+    """High far from glint and from the photo's edge, and looking straight down."""
+    part, heights_m = lattice.part(view.cells), heights_m[view.cells]
+    clear = view.read(*view.locate(part, heights_m))[..., 3]
+    inside = cv2.erode((clear > 0).view(np.uint8), np.ones((3, 3)))
+    feather = (cv2.distanceTransform(inside, cv2.DIST_L2, 3) / 24).clip(0, 1)
+    glint = 1 - weighted_blur(clear / np.float32(255), inside.astype(np.float32), 6)
+    east_m, north_m, up_m = view.packed[:3]
+    away = np.add.outer((part.ys_m - north_m) ** 2, (part.xs_m - east_m) ** 2).astype(np.float32)
+    return feather / (1 + 30 * glint) ** 2 / (1 + away / (up_m - heights_m) ** 2) ** 6
+
+
+def _shift_px(view: View, track: Track, lattice: Lattice, cells: Slices) -> np.ndarray:
+    shift_px = np.zeros((2, *lattice.shape), np.float32)
+    shift_px[:, *track.cells] = track.shift_px * np.float32(view.scale / track.view.scale)
+    return shift_px[:, *cells]

@@ -1,0 +1,94 @@
+"""What the tags say about positions, attitudes and lenses, and how far to trust it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bathyrestore.io.geotags import Geotag, Position
+from bathyrestore.photogrammetry.block import Photo
+
+# Standard deviations of the focal length (as a share of itself), of the principal point (as a
+# share of the focal length), and of k1, k2, p1, p2 and k3.
+_LENS_SD = {
+    "guess": (0.3, 0.008, 0.008, 0.1, 0.05, 0.001, 0.001, 0.02),
+    "exif": (0.04, 0.008, 0.008, 0.1, 0.05, 0.001, 0.001, 0.02),
+    "dewarp": (0.004, 0.002, 0.002, 0.005, 0.005, 0.0003, 0.0003, 0.005),
+    "calibration": (0.001, 0.001, 0.001, 0.002, 0.002, 0.0002, 0.0002, 0.002),
+}
+GIMBAL_SD_DEG = 2.0
+_GPS_DRIFT_S = 120.0
+_GPS_JITTER_SHARE = 0.15
+_GPS_OFFSET_SD_M = 2.0
+UNKNOWN_DATUM_SD_M = 30.0
+_BAROMETER_DRIFT_M, _BAROMETER_DRIFT_S, _BAROMETER_JITTER_M = 0.3, 600.0, 0.12
+_FLIGHT_GAP_S = 90.0
+
+
+@dataclass(frozen=True)
+class PositionPrior:
+    """Measurements of one coordinate of some camera centres, with their inverse covariance."""
+
+    axis: int
+    photos: np.ndarray
+    values_m: np.ndarray
+    information: np.ndarray
+
+
+def lens_sd(tag: Geotag) -> np.ndarray:
+    return np.array(_LENS_SD[tag.lens_source]) * np.repeat([tag.lens.focal_px, 1], [3, 5])
+
+
+def positions_of(photos: Sequence[Photo]) -> list[Position]:
+    return [photo.tag.position for photo in photos if photo.tag.position]
+
+
+def has_rtk(photos: Sequence[Photo]) -> bool:
+    """Whether enough positions are fixed to define the vertical frame."""
+    fixed = sum(position.fix == "rtk_fixed" for position in positions_of(photos))
+    return fixed >= max(min(3, len(photos)), len(photos) / 5)
+
+
+def position_priors(
+    photos: Sequence[Photo], doubt: np.ndarray, datum_sd_m: float
+) -> list[PositionPrior]:
+    """Fixed RTK errors are independent. All others drift, so neighbours in time share most of
+    theirs. `doubt` multiplies each photo's independent error."""
+    positions = positions_of(photos)
+    drifts = np.array([position.fix != "rtk_fixed" for position in positions])
+    alone = np.array([position.fix == "standalone" for position in positions])
+    apart_s, same_flight = _timing(photos)
+    drift = np.exp(-apart_s / _GPS_DRIFT_S) * same_flight
+    priors = []
+    for axis, offset_sd_m in enumerate((_GPS_OFFSET_SD_M, _GPS_OFFSET_SD_M, datum_sd_m)):
+        sd_m = np.array([p.vertical_sd_m if axis == 2 else p.horizontal_sd_m for p in positions])
+        jitter_m = doubt * np.where(drifts, _GPS_JITTER_SHARE * sd_m, sd_m)
+        covariance = np.diag(jitter_m**2) + np.outer(sd_m * drifts, sd_m * drifts) * drift
+        covariance += offset_sd_m**2 * np.outer(alone, alone) * (1 + 0.02 * same_flight)
+        values_m = np.array([photo.position_m[axis] for photo in photos])
+        priors.append(
+            PositionPrior(axis, np.arange(len(photos)), values_m, np.linalg.inv(covariance))
+        )
+
+    heights_m = np.array([photo.tag.barometric_m for photo in photos], float)
+    used = np.flatnonzero(np.isfinite(heights_m) & drifts)
+    if len(used) > 1:
+        drift = _BAROMETER_DRIFT_M**2 * np.exp(-apart_s / _BAROMETER_DRIFT_S)
+        take_off = 1000.0**2  # its height is unknown, and may differ between flights
+        covariance = (drift + take_off) * same_flight + np.diag((doubt * _BAROMETER_JITTER_M) ** 2)
+        values_m = heights_m[used] + np.median(priors[2].values_m[used] - heights_m[used])
+        priors.append(
+            PositionPrior(2, used, values_m, np.linalg.inv(covariance[np.ix_(used, used)]))
+        )
+    return priors
+
+
+def _timing(photos: Sequence[Photo]) -> tuple[np.ndarray, np.ndarray]:
+    """The time between each two photos, and whether they belong to one flight."""
+    times_s = np.array([photo.tag.time_s for photo in photos], float)
+    if np.isnan(times_s).any() or np.ptp(times_s) == 0:
+        times_s = 3.0 * np.arange(len(photos))
+    order = np.argsort(times_s)
+    flight = np.empty(len(photos), int)
+    flight[order] = np.cumsum(np.diff(times_s[order], prepend=times_s.min()) > _FLIGHT_GAP_S)
+    return abs(times_s[:, None] - times_s), flight[:, None] == flight

@@ -1,0 +1,175 @@
+"""The recipe from photos to an adjusted block with its level and a first relief."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from bathyrestore.errors import InputError, SettingsError
+from bathyrestore.photogrammetry.adjustment import Adjustment, Evidence, Precision
+from bathyrestore.photogrammetry.block import Block, Photo
+from bathyrestore.photogrammetry.dense import (
+    SEARCH_STEPS,
+    Matcher,
+    Relief,
+    first_relief,
+    ground_covered,
+)
+from bathyrestore.photogrammetry.lattice import TILE_MULTIPLE, Lattice
+from bathyrestore.photogrammetry.level import Levelled, LevelRequest, adjust_to_water, settle
+from bathyrestore.photogrammetry.orientation import adjust, orient, well_tied
+from bathyrestore.photogrammetry.remeasure import remeasure
+from bathyrestore.photogrammetry.views import MAX_COLOUR_PIXELS, Pyramids
+from bathyrestore.photogrammetry.waterline import find_waterline
+from bathyrestore.photogrammetry.waves import SAMPLES_PER_CELL
+from bathyrestore.runtime.progress import Progress
+from bathyrestore.runtime.tasks import map_tasks
+
+MAX_CELLS = 1_000_000_000
+_SURVEY_CELLS_A_PHOTO = 260
+"""Tie points are measured again, and the waterline sought, on cells of about this size."""
+_ROUND_CELLS = np.array([1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
+_MOST_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Sizes on the ground. They differ by powers of two."""
+
+    output_m: float
+    matching_m: float
+    survey_m: float
+    ortho_m: float
+
+
+@dataclass(frozen=True)
+class Solution:
+    matcher: Matcher
+    relief: Relief
+    """Starts the last matching. It is cropped to the ground that was seen."""
+    cells: Cells
+    levelled: Levelled
+    precision: Precision
+    frame_shift_m: float
+    """What a given level added to heights from consumer GPS."""
+
+    @property
+    def block(self) -> Block:
+        return self.matcher.block
+
+    def lattice(self, cell_m: float) -> Lattice:
+        return self.relief.lattice.finer(
+            2.0 ** round(math.log2(self.relief.lattice.cell_m / cell_m))
+        )
+
+
+def solve(
+    photos: list[Photo],
+    index: float,
+    request: LevelRequest,
+    cell_m: float | None,
+    scratch: Path,
+    broken: dict[str, str],
+    progress: Progress,
+) -> Solution:
+    """An index of 1 means a dry block. Broken photos are added to `broken`."""
+    block = orient(photos, index, broken, progress)
+    cells = choose_cells(block, cell_m)
+    unit_m = max(TILE_MULTIPLE * cells.survey_m, cells.output_m)
+    covered = ground_covered(block, unit_m)
+    if covered.rows * covered.columns * (unit_m / cells.matching_m) ** 2 > MAX_CELLS:
+        raise SettingsError(
+            f"Cells of {cells.matching_m:g} m would number over {MAX_CELLS:,} on this block; "
+            "give a larger --cell-size, or process it in parts."
+        )
+    pyramids = _store(block, cells, scratch, progress)
+    matcher = Matcher(block, pyramids)
+    relief = first_relief(matcher, covered.finer(unit_m / cells.survey_m / 4), progress)
+    relief = matcher.descend(relief, relief.lattice.finer(2), SEARCH_STEPS, progress)
+    lattice = relief.lattice.finer(2)
+
+    for number in range(1, _MOST_ROUNDS + 1):
+        found = remeasure(
+            Matcher(block, pyramids), relief, lattice, f"Adjustment {number}", progress
+        )
+        before = well_tied(found.block)
+        if block.water.exists:
+            state = adjust_to_water(before, find_waterline(found.relief, found.colours), request)
+        else:
+            state = Levelled(*adjust(before, Evidence(0, 1)))
+        block = state.block
+        relief = _follow(found.relief, before, block)
+        if number > 1 and np.std(block.points_m[:, 2] - before.points_m[:, 2]) < cells.survey_m / 2:
+            break
+
+    shift_m = 0.0
+    if block.water.exists:
+        state, shift_m = settle(state, request)
+    precision = Adjustment(state.block, state.evidence).precision()
+    final = state.block.raised(shift_m)
+    if request.given_m is not None:
+        final = replace(final, water=replace(final.water, level_m=request.given_m))
+    matcher = Matcher(final, pyramids)
+    relief = _cropped(_follow(relief, block, final), unit_m)
+    while relief.lattice.cell_m > 2.5 * cells.matching_m:
+        relief = matcher.descend(relief, relief.lattice.finer(2), SEARCH_STEPS, progress)
+    return Solution(matcher, relief, cells, state, precision, shift_m)
+
+
+def choose_cells(block: Block, given_m: float | None) -> Cells:
+    """Four ground pixels, or what the waves call for: their blur grows with the depth."""
+    pixel_m = block.ground_pixel_m
+    depths_m = block.water.depth_m(block.points_m[:, 2])
+    waves_m = min(0.1 + 0.025 * np.median(depths_m), 0.25) if block.water.exists else 0
+    natural_m = max(4 * pixel_m, waves_m)
+    decade = 10.0 ** math.floor(math.log10(natural_m))
+    rounded_m = decade * _ROUND_CELLS[abs(np.log(_ROUND_CELLS * decade / natural_m)).argmin()]
+    output_m = given_m or round(float(rounded_m), 6)
+    if not pixel_m * 0.95 <= output_m <= natural_m * TILE_MULTIPLE:
+        raise SettingsError(
+            f"--cell-size {output_m:g} does not suit ground pixels of {pixel_m:.3f} m; give "
+            f"{pixel_m:.3f} to {natural_m * TILE_MULTIPLE:.1f} metres, or leave it out."
+        )
+
+    def nearest(size_m: float) -> float:
+        return output_m * 2.0 ** round(math.log2(size_m / output_m))
+
+    matching_m = min(output_m, nearest(natural_m))
+    survey_m = max(nearest(block.footprint_m / _SURVEY_CELLS_A_PHOTO), matching_m)
+    lens = block.lenses[np.bincount(block.lens_of).argmax()]
+    colour_m = pixel_m * max(math.sqrt(lens.width_px * lens.height_px / MAX_COLOUR_PIXELS), 1)
+    ortho_m = min(max(nearest(colour_m), matching_m / 4), matching_m)
+    return Cells(output_m, matching_m, survey_m, ortho_m)
+
+
+def _store(block: Block, cells: Cells, scratch: Path, progress: Progress) -> Pyramids:
+    pyramids = Pyramids(scratch)
+    sample_m = cells.matching_m / SAMPLES_PER_CELL
+
+    def add(number: int) -> None:
+        pixel_m = block.ground_pixels_m[number]
+        pyramids.add(number, block.photos[number], sample_m / pixel_m, cells.ortho_m / pixel_m)
+
+    list(map_tasks(add, range(len(block.photos)), "Pyramids", progress))
+    return pyramids
+
+
+def _follow(relief: Relief, before: Block, after: Block) -> Relief:
+    """The relief, raised or lowered as the adjustment moved the tie points."""
+    rises_m = after.points_m[:, 2] - before.points_m[:, 2]
+    coarse = relief.lattice.finer(1 / 8)
+    field_m = coarse.spread(before.points_m, rises_m, 2 * coarse.cell_m)
+    return replace(relief, heights_m=relief.heights_m + coarse.sample(field_m, relief.lattice))
+
+
+def _cropped(relief: Relief, unit_m: float) -> Relief:
+    if not relief.valid.any():
+        raise InputError("The photos match nowhere; fly with more overlap, over a visible bed.")
+    unit = round(unit_m / relief.lattice.cell_m)
+    rows, columns = (
+        slice(int(n.min()) // unit * unit, (int(n.max()) // unit + 1) * unit)
+        for n in np.nonzero(relief.valid)
+    )
+    cells = (rows, columns)
+    return Relief(relief.lattice.part(cells), relief.heights_m[cells], relief.valid[cells])

@@ -1,0 +1,197 @@
+"""The contents of reconstruction.json, and the warnings that they call for."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from bathyrestore import __version__
+from bathyrestore.photogrammetry.adjustment import residuals_px
+from bathyrestore.photogrammetry.block import Block, Photo
+from bathyrestore.photogrammetry.deliverables import Overview
+from bathyrestore.photogrammetry.level import WATERLINE_SD_M
+from bathyrestore.photogrammetry.orientation import parts_of
+from bathyrestore.photogrammetry.priors import has_rtk, lens_sd, positions_of
+from bathyrestore.photogrammetry.site import Site
+from bathyrestore.photogrammetry.solution import Solution
+
+FORMAT = 1
+_WEAK_HEIGHT_SHARE = 0.0025
+_OVERLAP_MAP_CELLS = 96
+
+
+def summarise(
+    site: Site,
+    photos: Sequence[Photo],
+    glint_shares: Mapping[str, float],
+    solution: Solution,
+    overview: Overview,
+) -> dict[str, Any]:
+    """`photos` are all those that could be read, registered or not."""
+    block, levelled = solution.block, solution.levelled
+    registered = {photo.name for photo in block.photos}
+    errors_px = np.hypot(*residuals_px(block).T)
+    wet = block.water.depth_m(block.points_m[block.ties.point, 2]) > 0
+    parts = parts_of(block)
+    waterline = levelled.waterline
+    level_sd_m = math.hypot(solution.precision.level_sd_m, WATERLINE_SD_M)
+    content = {
+        "format": FORMAT,
+        "version": __version__,
+        "crs": site.crs.to_string(),
+        "vertical_frame": "rtk" if has_rtk(block.photos) else "water_level" if solution.frame_shift_m else "gps",
+        "frame_shift_m": solution.frame_shift_m,
+        "water_level_m": block.water.level_m if block.water.exists else None,
+        "water_level_sd_m": level_sd_m if waterline else None,
+        "refractive_index": block.water.index if block.water.exists else None,
+        "waterline": waterline and {
+            "level_m": (levelled.solved_m or 0) + solution.frame_shift_m,
+            "marks": len(waterline.marks_m),
+            "scatter_m": waterline.scatter_m,
+        },
+        "photos": len(photos),
+        "photos_registered": len(block.photos),
+        "photos_unregistered": [photo.name for photo in photos if photo.name not in registered],
+        "parts": np.bincount(parts).tolist(),
+        "positions": dict(Counter(position.fix for position in positions_of(photos))),
+        "position_rms_m": np.sqrt((block.position_errors_m**2).mean(axis=0)).tolist(),
+        "flying_height_m": block.flying_height_m,
+        "ground_pixel_m": block.ground_pixel_m,
+        "cell_size_m": solution.cells.output_m,
+        "tie_points": len(block.points_m),
+        "residual_px": {"land": _median(errors_px[~wet]), "bed": _median(errors_px[wet])},
+        "adjustment_depth_sd_m": _median(solution.precision.depth_sd_m),
+        "lenses": _lenses(solution),
+        "coverage": _coverage(block, overview),
+        "overlap": _overlap(site, overview),
+        "cameras": _cameras(site, block, glint_shares, parts),
+    }  # fmt: skip
+    return content | {"warnings": _warnings(content, solution)}
+
+
+def _median(values: np.ndarray) -> float | None:
+    return float(np.median(values)) if len(values) else None
+
+
+def _lenses(solution: Solution) -> list[dict[str, Any]]:
+    block, entries = solution.block, []
+    for number, lens in enumerate(block.lenses):
+        own = np.flatnonzero(block.lens_of == number)
+        tag = block.photos[own[0]].tag
+        entries.append(
+            {"camera": tag.camera, "photos": len(own)}
+            | asdict(lens)
+            | {
+                "focal_sd_px": float(solution.precision.lens_sd[number, 0]),
+                "prior": tag.lens_source,
+                "prior_focal_px": tag.lens.focal_px,
+                "prior_focal_sd_px": float(lens_sd(tag)[0]),
+            }
+        )
+    return entries
+
+
+def _coverage(block: Block, overview: Overview) -> dict[str, float | None]:
+    depth_m = block.water.depth_m(overview.heights_m)
+    wet, cell_m2 = depth_m > 0, overview.lattice.cell_m**2
+    return {
+        "bed_m2": float(wet.sum() * cell_m2),
+        "land_m2": float((depth_m == 0).sum() * cell_m2),
+        "unmeasured_m2": float((np.isnan(depth_m) & (overview.views >= 2)).sum() * cell_m2),
+        "greatest_depth_m": float(depth_m[wet].max()) if wet.any() else None,
+        "median_uncertainty_m": _median(overview.bound_m[wet]),
+    }
+
+
+def _overlap(site: Site, overview: Overview) -> dict[str, Any]:
+    lattice = overview.lattice
+    step = math.ceil(max(lattice.shape) / _OVERLAP_MAP_CELLS)
+    measured = overview.views[np.isfinite(overview.heights_m)]
+    return {
+        "median_views": _median(measured),
+        "share_under_4_views": float((measured < 4).mean()),
+        "west_m": lattice.west_m + site.origin_m[0],
+        "north_m": lattice.north_m + site.origin_m[1],
+        "cell_m": step * lattice.cell_m,
+        # One base-36 digit a cell keeps the map to a line a row.
+        "views": [
+            "".join(np.base_repr(count, 36) for count in row.clip(0, 35))
+            for row in overview.views[step // 2 :: step, step // 2 :: step]
+        ],
+    }
+
+
+def _cameras(
+    site: Site, block: Block, glint_shares: Mapping[str, float], parts: np.ndarray
+) -> list[dict[str, Any]]:
+    counts = np.bincount(block.ties.photo)
+    columns = zip(
+        block.photos,
+        positions_of(block.photos),
+        block.cameras,
+        block.position_errors_m,
+        strict=True,
+    )
+    return [
+        {
+            "name": photo.name,
+            "position_m": (camera.centre_m + site.origin_m).round(4).tolist(),
+            "position_error_m": error_m.round(4).tolist(),
+            "world_to_camera": camera.world_to_camera.round(9).tolist(),
+            "tilt_deg": round(camera.tilt_deg, 2),
+            "fix": position.fix,
+            "lens": int(block.lens_of[number]),
+            "part": int(parts[number]),
+            "tie_points": int(counts[number]),
+            "glint_share": round(glint_shares[photo.name], 5),
+        }
+        for number, (photo, position, camera, error_m) in enumerate(columns)
+    ]
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(names[:5]) + more
+
+
+def _warnings(content: Mapping[str, Any], solution: Solution) -> list[str]:
+    block, warnings = solution.block, []
+    if lost := content["photos_unregistered"]:
+        warnings.append(f"Not registered, for want of tie points on land or bed: {_some(lost)}.")
+    if len(content["parts"]) > 1:
+        firsts = {camera["part"]: camera["name"] for camera in reversed(content["cameras"])}
+        parts = [f"{count} photos from {firsts[n]}" for n, count in enumerate(content["parts"])]
+        warnings.append(
+            f"The block splits into parts that only GPS holds together: {_some(parts)}."
+        )
+    lens = max(content["lenses"], key=lambda entry: entry["photos"])
+    if (share := lens["focal_sd_px"] / lens["focal_px"]) > _WEAK_HEIGHT_SHARE:
+        warnings.append(
+            f"Height is weakly determined: the focal length is known to {share:.1%}, which is "
+            f"{share * block.flying_height_m:.2f} m of elevation and {share:.1%} of each depth. "
+            "Add a few photos tilted by 20 degrees, or give --calibration."
+        )
+    for lens in content["lenses"]:
+        if abs(lens["focal_px"] - lens["prior_focal_px"]) > 4 * lens["prior_focal_sd_px"]:
+            warnings.append(
+                f"The focal length of {lens['camera']} solves to {lens['focal_px']:.1f} px, far "
+                f"from its {lens['prior']} value of {lens['prior_focal_px']:.1f} px; check that."
+            )
+    doubt = np.broadcast_to(solution.levelled.evidence.position_doubt, len(block.photos))
+    if doubted := [photo.name for photo, d in zip(block.photos, doubt, strict=True) if d > 3]:
+        warnings.append(
+            f"Positions far worse than their tags say were trusted less: {_some(doubted)}."
+        )
+    if content["vertical_frame"] == "gps":
+        remedy = "; give --water-level to set their datum" if content["waterline"] else ""
+        warnings.append(f"Elevations follow consumer GPS, and may be tens of metres out{remedy}.")
+    if block.water.exists and not content["waterline"]:
+        warnings.append(
+            f"No shore was found, so --water-level {block.water.level_m:g} is taken on trust: each "
+            f"metre of error in it, or in the GPS heights' datum, puts every depth "
+            f"{block.water.index:.2f} m out, which uncertainty.tif does not include."
+        )
+    return warnings

@@ -1,0 +1,104 @@
+"""The final heights of a tile, with their uncertainty and colours."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from bathyrestore.photogrammetry.dense import MARGIN_CELLS
+from bathyrestore.photogrammetry.filters import TINY, Window, shrink
+from bathyrestore.photogrammetry.lattice import Lattice, Slices, Tile, scaled
+from bathyrestore.photogrammetry.level import WATERLINE_SD_M
+from bathyrestore.photogrammetry.orthomosaic import paint
+from bathyrestore.photogrammetry.solution import Solution
+from bathyrestore.photogrammetry.waves import Refined, smooth
+from bathyrestore.runtime.progress import Progress
+from bathyrestore.runtime.tasks import map_tasks
+
+_SDS_IN_BOUND = 1.96
+_WORST_BOUND_M = 1.0
+"""A height that matching leaves less certain than this is not kept."""
+_UNSEEN_RELIEF = 0.6
+_FOAM_GREY_LEVEL = 215
+
+
+@dataclass(frozen=True)
+class SurfaceTile:
+    lattice: Lattice
+    cells: Slices
+    """Its place in the output lattice."""
+    heights_m: np.ndarray
+    """NaN where nothing was measured."""
+    bound_m: np.ndarray
+    """The 95% bound on the depth."""
+    colours: np.ndarray
+    """RGBA, at the orthomosaic's own pixel size."""
+    views: np.ndarray
+    """How many photos see each cell."""
+
+
+def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTile]:
+    cells, precision = solution.cells, solution.precision
+    lattice = solution.lattice(cells.matching_m)
+    factor, merged = (
+        round(cells.matching_m / cells.ortho_m),
+        round(cells.output_m / cells.matching_m),
+    )
+    coarse = solution.lattice(8 * cells.survey_m)
+    block_sd_m = np.hypot(precision.depth_sd_m, WATERLINE_SD_M * bool(solution.levelled.waterline))
+    block_sd_m = coarse.spread(precision.points_m, block_sd_m, 2 * coarse.cell_m)
+
+    def work(tile: Tile) -> SurfaceTile | None:
+        if (measured := solution.matcher.measure(solution.relief, tile.lattice)) is None:
+            return None
+        refined, valid = measured
+        heights_m, views = refined.heights_m, _view_count(refined)
+        colours = paint(solution.matcher, tile.lattice, heights_m, refined.tracks, factor)
+        sd_m = _matching_sd_m(refined, valid, lattice.cell_m)
+        valid &= (views >= 2) & (_SDS_IN_BOUND * sd_m < max(_WORST_BOUND_M, 4 * lattice.cell_m))
+        valid &= ~_foam(shrink(colours, factor), solution.block.water.depth_m(heights_m))
+        bound_m = _SDS_IN_BOUND * np.hypot(sd_m, coarse.sample(block_sd_m, tile.lattice))
+        return SurfaceTile(
+            lattice.part(tile.cells).finer(1 / merged),
+            scaled(tile.cells, 1 / merged),
+            *(
+                _merge(layer[tile.inner], valid[tile.inner], merged)
+                for layer in (heights_m, bound_m)
+            ),
+            colours[scaled(tile.inner, factor)],
+            views[tile.inner][::merged, ::merged],
+        )
+
+    return filter(None, map_tasks(work, lattice.tiles(MARGIN_CELLS), "Depths", progress))
+
+
+def _view_count(refined: Refined) -> np.ndarray:
+    count = np.zeros(refined.heights_m.shape, np.uint8)
+    for track in refined.tracks:
+        count[track.cells] += track.inside
+    return count
+
+
+def _matching_sd_m(refined: Refined, valid: np.ndarray, cell_m: float) -> np.ndarray:
+    """The noise that survives the averaging, and the relief that does not."""
+    window, weight = refined.window, valid.astype(np.float32) + np.float32(1e-3)
+    noise_m = smooth(refined.phantom_m, refined.strength, window)
+    detail_m = refined.heights_m - Window(2 * window.sigma_px).plane(refined.heights_m, weight)
+    around = Window(2 * window.sigma_px + 2)
+    variance = around.mean(noise_m**2 + (_UNSEEN_RELIEF * detail_m) ** 2, weight)
+    return np.sqrt(variance.clip(0) + np.float32(0.05 * cell_m) ** 2)
+
+
+def _foam(colours: np.ndarray, depth_m: np.ndarray) -> np.ndarray:
+    """Water takes the red out of any bed, so what is white in every view floats on top."""
+    white = (colours[..., :3].min(axis=2) > _FOAM_GREY_LEVEL) & (depth_m > 0.3)
+    return cv2.dilate(white.view(np.uint8), np.ones((3, 3))) > 0
+
+
+def _merge(values: np.ndarray, valid: np.ndarray, factor: int) -> np.ndarray:
+    """The mean of each square of cells, if at least half of them were measured."""
+    share = shrink(valid.astype(np.float32), factor)
+    return np.where(
+        share >= 0.5, shrink(values * valid, factor) / (share + TINY), np.float32(np.nan)
+    )

@@ -1,0 +1,164 @@
+"""Photos as pyramids on disk, and the parts of them that look at one tile of ground."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from bathyrestore.optics.projection import pack, project_grid, project_packed
+from bathyrestore.photogrammetry.block import Block, Photo
+from bathyrestore.photogrammetry.lattice import Lattice, Slices
+from bathyrestore.photogrammetry.texture import halve, local_contrast, reduce_photo
+
+MAX_VIEW_ANGLE_DEG = 58.0
+"""Further from the vertical, the sky's reflection hides the bed, and relief hides the land."""
+MAX_COLOUR_PIXELS = 6e6
+_CONTRAST_STEPS = 40
+_DETAIL_PX = 3.0
+_SMALLEST_SIDE_PX = 48
+_FEATHER_PX = 4
+_PROBE_CELLS = 8
+
+
+class Pyramids:
+    """Reduced copies of each photo in a scratch folder, so that memory follows the tile.
+
+    A texture level holds local contrast and a weight; the colour level holds RGB and a weight.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._levels: dict[tuple[str, str], list[tuple[Path, tuple[int, ...], np.dtype]]] = {}
+
+    def add(
+        self, number: int, photo: Photo, texture_reduction: float, colour_reduction: float
+    ) -> None:
+        pixels, glint = photo.load()
+
+        def size_px(reduction: float) -> tuple[int, int]:
+            reduction = min(max(reduction, 1), min(glint.shape) / 8)
+            return round(glint.shape[1] / reduction), round(glint.shape[0] / reduction)
+
+        def store(kind: str, image: np.ndarray) -> None:
+            levels = self._levels.setdefault((photo.name, kind), [])
+            path = self._folder / f"{number}-{kind}-{len(levels)}"
+            path.write_bytes(image.data)
+            levels.append((path, image.shape, image.dtype))
+
+        grey, clear = reduce_photo(pixels, glint, size_px(texture_reduction))
+        while True:
+            weight = clear * clear
+            contrast = local_contrast(grey, weight, _DETAIL_PX) * _CONTRAST_STEPS
+            layers = [contrast, weight * _feather(weight.shape) * 127]
+            store("texture", np.rint(cv2.merge(layers)).astype(np.int8))
+            if min(grey.shape) < _SMALLEST_SIDE_PX:
+                break
+            grey, clear = halve(grey, clear)
+
+        size = size_px(max(colour_reduction, math.sqrt(glint.size / MAX_COLOUR_PIXELS)))
+        colour = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+        colour[..., 3] = cv2.blur((~glint).view(np.uint8) * np.uint8(255), (5, 5))
+        colour = cv2.resize(colour, size, interpolation=cv2.INTER_AREA)
+        colour[..., 3] = np.maximum(colour[..., 3], 1)  # zero means outside the photo
+        store("colour", colour)
+
+    def level(self, photo: Photo, kind: str, reduction: float) -> np.ndarray:
+        """The stored level nearest to a reduction, mapped and not yet read."""
+        width_px = photo.tag.lens.width_px / reduction
+        path, shape, dtype = min(
+            self._levels[photo.name, kind], key=lambda level: abs(math.log(level[1][1] / width_px))
+        )
+        return np.memmap(path, dtype, "r", shape=shape)
+
+
+def _feather(shape: tuple[int, ...]) -> np.ndarray:
+    down, across = (np.minimum(np.arange(n), np.arange(n)[::-1]) / _FEATHER_PX for n in shape)
+    return np.outer(down.clip(0, 1), across.clip(0, 1)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class View:
+    """A crop of one photo, at the scale of a lattice."""
+
+    photo: int
+    cells: Slices
+    """The part of the lattice that it may see."""
+    packed: tuple[float, ...]
+    """The camera, in the crop's pixels with their centres at integers."""
+    image: np.ndarray
+
+    @property
+    def scale(self) -> float:
+        """The crop's pixels to one of the photo's."""
+        return self.packed[-4]
+
+    def locate(self, lattice: Lattice, heights_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The column and row in the crop of each cell."""
+        columns, rows = np.empty(lattice.shape, np.float32), np.empty(lattice.shape, np.float32)
+        heights_m = np.ascontiguousarray(heights_m, np.float32)
+        project_grid(self.packed, lattice.xs_m, lattice.ys_m, heights_m, columns, rows)
+        return columns, rows
+
+    def holds(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        height, width = self.image.shape[:2]
+        return (columns > 0) & (rows > 0) & (columns < width - 1) & (rows < height - 1)
+
+    def read(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Zero outside the photo."""
+        return cv2.remap(self.image, columns, rows, cv2.INTER_LINEAR)
+
+
+def views_of(
+    block: Block,
+    pyramids: Pyramids,
+    kind: str,
+    lattice: Lattice,
+    heights_m: np.ndarray,
+    *,
+    pixel_m: float,
+    slack_m: float,
+    most: int,
+) -> list[View]:
+    """The views of a tile whose heights are known to within `slack_m`. Where more than `most`
+    photos see a place, the surplus is dropped evenly, so that the wide angles stay."""
+    down, across = (np.append(np.arange(0, n, _PROBE_CELLS), n - 1) for n in lattice.shape)
+    probes = tuple(axis.ravel() for axis in np.meshgrid(down, across, indexing="ij"))
+    middle_m = lattice.points_m(heights_m, probes)
+    points_m = np.concatenate([middle_m + np.array([0, 0, up]) for up in (-slack_m, slack_m)])
+    steepest = math.tan(math.radians(MAX_VIEW_ANGLE_DEG))
+    outside_m = np.maximum(points_m.min(0) - block.centres_m, block.centres_m - points_m.max(0))
+    reach_m = steepest * (block.centres_m[:, 2] - points_m[:, 2].min())
+    near = np.flatnonzero(np.hypot(*outside_m[:, :2].clip(0).T) < reach_m)
+
+    views = []
+    seen_by = np.zeros(len(points_m), int)
+    for photo in near[np.argsort(near * 0.618034 % 1)].tolist():
+        camera = block.cameras[photo]
+        size_px = np.array([camera.lens.width_px, camera.lens.height_px])
+        packed = pack([camera], block.water)
+        pixels_px = project_packed(packed, np.zeros(len(points_m), np.intp), points_m)
+        offsets_m = points_m - camera.centre_m
+        seen = ((pixels_px > 0) & (pixels_px < size_px)).all(axis=1)
+        seen &= np.hypot(offsets_m[:, 0], offsets_m[:, 1]) < -steepest * offsets_m[:, 2]
+        if not seen.any() or seen_by[seen].min() >= most:
+            continue
+        seen_by += seen
+        ground_pixel_m = (offsets_m[seen] @ camera.world_to_camera[2]).mean() / camera.lens.focal_px
+        level = pyramids.level(block.photos[photo], kind, pixel_m / ground_pixel_m)
+        scale = np.array(level.shape[1::-1]) / size_px
+        pad_px = 2 * _PROBE_CELLS * lattice.cell_m / ground_pixel_m
+        left, top = ((pixels_px[seen].min(axis=0) - pad_px) * scale).clip(0).astype(int)
+        right, bottom = ((pixels_px[seen].max(axis=0) + pad_px) * scale).astype(int) + 2
+        image = np.array(level[top:bottom, left:right])
+        if kind == "texture":
+            image = cv2.transform(image.astype("f4"), np.diag([1 / _CONTRAST_STEPS, 1 / 127]))
+        cells = [np.tile(axis, 2)[seen] for axis in probes]
+        spans = [
+            slice(max(int(n.min()) - _PROBE_CELLS, 0), min(int(n.max()) + _PROBE_CELLS, count))
+            for n, count in zip(cells, lattice.shape, strict=True)
+        ]
+        crop = (*packed[0].tolist(), *scale.tolist(), float(left + 0.5), float(top + 0.5))
+        views.append(View(photo, (spans[0], spans[1]), crop, image))
+    return views

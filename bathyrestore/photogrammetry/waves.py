@@ -1,0 +1,177 @@
+"""Each photo's displacement against the consensus of the others, and the heights that follow.
+
+A wrong height displaces every view along its own line of sight. Waves displace each view at
+random. So the displacement of each view is tracked, the part that one height explains goes to the
+height, and the rest is taken out of the view before it is matched again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from bathyrestore.photogrammetry.filters import (
+    TINY,
+    Window,
+    blur,
+    enlarge,
+    shrink,
+    weighted_blur,
+)
+from bathyrestore.photogrammetry.lattice import Lattice, scaled
+from bathyrestore.photogrammetry.views import View
+
+SAMPLES_PER_CELL = 2
+ROUNDS = 3
+_TRACKING_CELLS = 1.5
+_STIFFNESS = 0.1
+"""Draws a displacement towards zero where the texture cannot tell it."""
+_NOISE_FLOOR = 0.15
+_WAVE_VARIANCE = 0.03
+"""For a square metre of depth, in the units of the tracking variance."""
+_WINDOW = (0.55, 0.7)
+
+
+class Track:
+    """One view's displacement over its cells: (east, north) on the bed, in metres."""
+
+    def __init__(self, view: View, lattice: Lattice, heights_m: np.ndarray) -> None:
+        self.view, self.cells = view, view.cells
+        self.samples = scaled(view.cells, SAMPLES_PER_CELL)
+        self._lattice = part = lattice.part(view.cells)
+        heights_m, step_m = heights_m[view.cells], np.float32(lattice.cell_m)
+        here = np.array(view.locate(part, heights_m))
+        east, north, up = (
+            (np.array(view.locate(part.moved(east_m, north_m), heights_m + up_m)) - here) / step_m
+            for east_m, north_m, up_m in step_m * np.eye(3, dtype=np.float32)
+        )
+        self._east, self._north = east, north
+        along = np.array([up[0] * north[1] - up[1] * north[0], up[1] * east[0] - up[0] * east[1]])
+        self.parallax = (along / (east[0] * north[1] - east[1] * north[0] + TINY)).clip(-2, 2)
+        """The displacement that a metre of height causes."""
+        self.inside = view.holds(*here)
+        self.shift_m = np.zeros_like(here)
+        self.trust = np.ones(part.shape, np.float32)
+        """High where the view agrees with the consensus."""
+        self.weight = np.ones(part.shape, np.float32)
+        """The inverse variance of the displacement, up to a factor."""
+
+    @property
+    def shift_px(self) -> np.ndarray:
+        return self._east * self.shift_m[0] + self._north * self.shift_m[1]
+
+    def look(self, fine_heights_m: np.ndarray) -> None:
+        """Sample the view where its displacement says that each piece of bed appears."""
+        fine = self._lattice.finer(SAMPLES_PER_CELL)
+        located = self.view.locate(fine, fine_heights_m[self.samples])
+        for position_px, change_px in zip(located, self.shift_px, strict=True):
+            position_px += enlarge(change_px, SAMPLES_PER_CELL)
+        self.contrast, self.clear = cv2.split(self.view.read(*located))
+
+    def follow(self, consensus: Sequence[np.ndarray], wave_variance: np.ndarray) -> None:
+        """One Lucas-Kanade step towards the consensus, given with its slopes for a cell."""
+        cell_m = np.float32(self._lattice.cell_m)
+        target, east, north = (layer[self.samples] for layer in consensus)
+        error = target - self.contrast
+        weighted_east, weighted_north = self.clear * east, self.clear * north
+        ee, en, nn, e, n, squares, clear = (
+            shrink(product, SAMPLES_PER_CELL)
+            for product in (
+                weighted_east * east, weighted_east * north, weighted_north * north,
+                weighted_east * error, weighted_north * error, self.clear * error * error,
+                self.clear,
+            )
+        )  # fmt: skip
+        x, y = self.shift_m / cell_m
+        e, n = e + ee * x + en * y, n + en * x + nn * y
+        ee, en, nn, e, n = (blur(layer, _TRACKING_CELLS) for layer in (ee, en, nn, e, n))
+        self.trust = 1 / (blur(squares, 2) / (blur(clear, 2) + TINY) + _NOISE_FLOOR)
+        information = (ee + nn) * self.trust**2
+        self.weight = information / (1 + wave_variance[self.cells] * information)
+        ee += _STIFFNESS
+        nn += _STIFFNESS
+        self.shift_m = np.array([nn * e - en * n, ee * n - en * e]) * (cell_m / (ee * nn - en * en))
+
+
+@dataclass(frozen=True)
+class Refined:
+    heights_m: np.ndarray
+    tracks: list[Track]
+    strength: np.ndarray
+    """The inverse variance of a cell's own height, up to a factor."""
+    phantom_m: np.ndarray
+    """The height that the displacement across the lines of sight would give. No relief causes
+    it, so it is a sample of the noise."""
+    window: Window
+    """What the heights were averaged over."""
+
+
+def refine(
+    views: Sequence[View], lattice: Lattice, heights_m: np.ndarray, depth_m: np.ndarray
+) -> Refined:
+    tracks = [Track(view, lattice, heights_m) for view in views]
+    wave_variance = _WAVE_VARIANCE * depth_m**2
+    for _ in range(ROUNDS):
+        consensus = _consensus(tracks, heights_m)
+        for track in tracks:
+            track.follow(consensus, wave_variance)
+        rise_m, phantom_m, strength, mean_shift_m, mean_parallax = _intersect(tracks, lattice)
+        noise_m = np.sqrt(weighted_blur(phantom_m**2, strength, 8))
+        window = Window(_window_cells(noise_m, lattice.cell_m))
+        rise_m = smooth(heights_m + rise_m, strength, window) - heights_m
+        common_m = mean_shift_m - mean_parallax * rise_m
+        for track in tracks:
+            track.shift_m -= track.parallax * rise_m[track.cells] + common_m[:, *track.cells]
+        heights_m = heights_m + rise_m
+    return Refined(heights_m, tracks, strength, phantom_m, window)
+
+
+def _window_cells(noise_m: np.ndarray, cell_m: float) -> np.ndarray:
+    return (_WINDOW[0] + _WINDOW[1] * (noise_m / 0.04) * 0.25 / cell_m).clip(0.6, 8)
+
+
+def smooth(heights_m: np.ndarray, strength: np.ndarray, window: Window) -> np.ndarray:
+    """A weighted mean around a wider trend, which keeps slopes and the height of shoals."""
+    trend_m = Window(2 * window.sigma_px).plane(heights_m, strength)
+    return trend_m + window.mean(heights_m - trend_m, strength)
+
+
+def _consensus(tracks: Sequence[Track], heights_m: np.ndarray) -> list[np.ndarray]:
+    """The mean of the views, and its slopes to the east and north."""
+    fine_m = enlarge(heights_m, SAMPLES_PER_CELL)
+    total, weight = np.zeros((2, *fine_m.shape), np.float32)
+    for track in tracks:
+        track.look(fine_m)
+        share = track.clear * enlarge(track.trust, SAMPLES_PER_CELL)
+        total[track.samples] += share * track.contrast
+        weight[track.samples] += share
+    mean, scale = total / (weight + np.float32(0.02)), SAMPLES_PER_CELL / 8
+    return [mean, cv2.Sobel(mean, -1, 1, 0, scale=scale), cv2.Sobel(mean, -1, 0, 1, scale=-scale)]
+
+
+def _intersect(tracks: Sequence[Track], lattice: Lattice) -> tuple[np.ndarray, ...]:
+    """Least squares in each cell for a rise and a displacement common to all views."""
+    sums = np.zeros((8, *lattice.shape), np.float32)
+    for track in tracks:
+        part, pull = sums[:, *track.cells], track.weight * track.parallax
+        part[0] += track.weight
+        part[1:3] += pull
+        part[3:5] += track.weight * track.shift_m
+        part[5] += _dot(pull, track.parallax)
+        part[6] += _dot(pull, track.shift_m)
+        part[7] += _cross(pull, track.shift_m)
+    pull = sums[1:3]
+    mean_parallax, mean_shift_m = pull / (sums[0] + TINY), sums[3:5] / (sums[0] + TINY)
+    strength = (sums[5] - _dot(pull, mean_parallax)).clip(0) + np.float32(1e-3)
+    rise_m = (sums[6] - _dot(pull, mean_shift_m)) / strength
+    phantom_m = (sums[7] - _cross(pull, mean_shift_m)) / strength
+    return rise_m, phantom_m, strength, mean_shift_m, mean_parallax
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[0] * b[0] + a[1] * b[1]
+
+
+def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a[0] * b[1] - a[1] * b[0]
