@@ -30,5 +30,6 @@ def write_contours(
         write(
             str(partial), np.array(lines, object), [np.array(depths_m, float)], ["depth_m"],
             layer="contours", driver="GPKG", geometry_type="LineString", crs=crs.to_wkt(),
-            dataset_metadata={"BATHYRESTORE_VERSION": __version__}, dataset_options={"VERSION": "1.2"},
+            dataset_metadata={"BATHYRESTORE_VERSION": __version__},
+            dataset_options={"VERSION": "1.2"},
         )  # fmt: skip

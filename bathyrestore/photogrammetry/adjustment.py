@@ -224,7 +224,10 @@ class Adjustment:
         )
         inverses = np.linalg.inv(squares * (1 + damping * np.eye(3)) + 1e-4 * np.eye(3))
         normal, gradient = np.zeros((self._size, self._size)), np.zeros(self._size)
-        _eliminate_points(*vars(rows).values(), inverses, normal, gradient)
+        _eliminate_points(
+            rows.starts, rows.residuals, rows.by_point, rows.by_others, rows.columns,
+            inverses, normal, gradient,
+        )  # fmt: skip
         normal += np.triu(normal, 1).T
         self._priors(self.block, normal, gradient)
         normal[np.diag_indices(self._size)] *= 1 + damping + 1e-12

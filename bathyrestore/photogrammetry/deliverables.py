@@ -150,7 +150,7 @@ def shoalest(soundings: np.ndarray, spacing_m: float) -> np.ndarray:
 
 
 def _grid(site: Site, lattice: Lattice) -> Grid:
-    west_m, north_m = site.origin_m[:2] + (lattice.west_m, lattice.north_m)
+    west_m, north_m = site.origin_m[0] + lattice.west_m, site.origin_m[1] + lattice.north_m
     transform = Affine(lattice.cell_m, 0, round(west_m, 6), 0, -lattice.cell_m, round(north_m, 6))
     return Grid(CRS.from_user_input(site.crs), transform, lattice.columns, lattice.rows)
 

@@ -51,7 +51,7 @@ class Window:
 
     def plane(self, image: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The local plane's value. Unlike a mean, it is unbiased on a slope where the data end."""
-        y, x = np.indices(image.shape, np.float32) - np.float32(image.shape)[:, None, None] / 2
+        y, x = np.indices(image.shape, np.float32) - np.array(image.shape, "f4")[:, None, None] / 2
         offset = np.float32(np.median(image[::8, ::8]))
         z, total = image - offset, self(weight) + TINY
         mean_x, mean_y, mean_z, xx, xy, yy, xz, yz = (

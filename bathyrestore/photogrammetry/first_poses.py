@@ -62,7 +62,8 @@ def _motion(pair: Pair) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _rotations(centres_m: np.ndarray, pairs: Sequence[Pair]) -> np.ndarray:
     """Robust least squares on the matrices' entries, in which all the evidence is linear."""
     blocks: list[tuple[int, int, np.ndarray]] = []
-    targets, weights = [], []
+    targets: list[np.ndarray] = []
+    weights: list[float] = []
 
     def demand(weight: float, target: np.ndarray, *terms: tuple[int, np.ndarray]) -> None:
         blocks.extend((len(targets), photo, matrix) for photo, matrix in terms)
@@ -86,9 +87,9 @@ def _rotations(centres_m: np.ndarray, pairs: Sequence[Pair]) -> np.ndarray:
             side = _unit(np.cross(rotation @ ground, -shift))
             turns(photo, _unit(np.cross(_DOWN, baseline_m)), turn @ side, 0.2 * trust * length)
 
-    equation, photo, matrices = (np.array(column) for column in zip(*blocks, strict=True))
+    equation, owner, matrices = (np.array(column) for column in zip(*blocks, strict=True))
     rows, columns = np.broadcast_arrays(
-        3 * equation[:, None, None] + np.arange(3)[:, None], 9 * photo[:, None, None] + np.arange(9)
+        3 * equation[:, None, None] + np.arange(3)[:, None], 9 * owner[:, None, None] + np.arange(9)
     )
     shape = (3 * len(targets), 9 * len(centres_m))
     design = coo_array((matrices.ravel(), (rows.ravel(), columns.ravel())), shape).tocsr()

@@ -38,11 +38,12 @@ def summarise(
     parts = parts_of(block)
     waterline = levelled.waterline
     level_sd_m = math.hypot(solution.precision.level_sd_m, WATERLINE_SD_M)
+    other_frame = "water_level" if solution.frame_shift_m else "gps"
     content = {
         "format": FORMAT,
         "version": __version__,
         "crs": site.crs.to_string(),
-        "vertical_frame": "rtk" if has_rtk(block.photos) else "water_level" if solution.frame_shift_m else "gps",
+        "vertical_frame": "rtk" if has_rtk(block.photos) else other_frame,
         "frame_shift_m": solution.frame_shift_m,
         "water_level_m": block.water.level_m if block.water.exists else None,
         "water_level_sd_m": level_sd_m if waterline else None,

@@ -62,10 +62,8 @@ def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTil
         return SurfaceTile(
             lattice.part(tile.cells).finer(1 / merged),
             scaled(tile.cells, 1 / merged),
-            *(
-                _merge(layer[tile.inner], valid[tile.inner], merged)
-                for layer in (heights_m, bound_m)
-            ),
+            _merge(heights_m[tile.inner], valid[tile.inner], merged),
+            _merge(bound_m[tile.inner], valid[tile.inner], merged),
             colours[scaled(tile.inner, factor)],
             views[tile.inner][::merged, ::merged],
         )

@@ -85,7 +85,7 @@ def match_pair(
     # The ground is flat to a first approximation, which removes the false matches that happen to
     # lie along an epipolar line.
     planes = np.ascontiguousarray(rays[..., :2])
-    _, near = cv2.findHomography(*planes, cv2.RANSAC, 0.05, maxIters=1000)
+    _, near = cv2.findHomography(planes[0], planes[1], cv2.RANSAC, 0.05, maxIters=1000)
     if near is None or near.sum() < MIN_MATCHES:
         return None
     near = near.ravel() > 0
@@ -133,9 +133,8 @@ def working_side_px(photos: Sequence[Photo]) -> int:
 
 
 def _side_in_baselines(pair: Pair, lens: Lens) -> float:
-    motion, _ = cv2.estimateAffinePartial2D(
-        *np.ascontiguousarray(pair.rays[..., :2]), None, cv2.LMEDS
-    )
+    first, second = np.ascontiguousarray(pair.rays[..., :2])
+    motion, _ = cv2.estimateAffinePartial2D(first, second, method=cv2.LMEDS)
     shift_px = np.linalg.norm(motion[:, 2]) * lens.focal_px
     return float(max(lens.width_px, lens.height_px) / max(shift_px, 1))
 
