@@ -7,17 +7,19 @@ import cv2
 import numpy as np
 
 from bathyrestore.photogrammetry.block import Block
-from bathyrestore.photogrammetry.filters import Window, blur, fill_gaps
+from bathyrestore.photogrammetry.denoise import Denoised
+from bathyrestore.photogrammetry.filters import Window, blur, fill_gaps, shrink
 from bathyrestore.photogrammetry.lattice import TILE_MULTIPLE, Lattice, Tile
-from bathyrestore.photogrammetry.sweep import sweep
+from bathyrestore.photogrammetry.orthomosaic import paint
+from bathyrestore.photogrammetry.sweep import Match, sweep
 from bathyrestore.photogrammetry.views import MAX_VIEW_ANGLE_DEG, Pyramids, View, views_of
-from bathyrestore.photogrammetry.waves import SAMPLES_PER_CELL, Refined, refine
+from bathyrestore.photogrammetry.waves import SAMPLES_PER_CELL, Track, refine
 from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import map_tasks
 
 MARGIN_CELLS = 32
-MOST_VIEWS = 24
 SEARCH_STEPS = 3
+_WIDEST_CELLS = 8
 _SIGNIFICANT = 5.0
 _LEAST_CORRELATION = 0.08
 
@@ -37,6 +39,16 @@ class Relief:
 
 
 @dataclass(frozen=True)
+class Measured:
+    surface: Denoised
+    tracks: list[Track]
+    valid: np.ndarray
+    match: Match
+    colours: np.ndarray
+    """RGBA, one pixel a cell."""
+
+
+@dataclass(frozen=True)
 class Matcher:
     block: Block
     pyramids: Pyramids
@@ -46,26 +58,24 @@ class Matcher:
     ) -> list[View]:
         return views_of(
             self.block, self.pyramids, "texture", lattice, heights_m,
-            pixel_m=pixel_m, slack_m=slack_m, most=MOST_VIEWS,
+            pixel_m=pixel_m, slack_m=slack_m,
         )  # fmt: skip
 
-    def search(self, lattice: Lattice, base_m: np.ndarray, steps: int) -> np.ndarray:
-        """Heights near the base; NaN where the views do not agree beyond chance."""
+    def search(self, lattice: Lattice, base_m: np.ndarray, steps: int) -> tuple[Match, np.ndarray]:
+        """The best heights near the base, and where the views agree on them beyond chance."""
         views = self.views(lattice, base_m, lattice.cell_m, steps * lattice.cell_m)
         if len(views) < 2:
-            return np.full(lattice.shape, np.nan, np.float32)
-        # The waves' blur grows with depth, and so must the window.
-        sigma = 1.6 + 0.1 * self.block.water.depth_m(base_m) / lattice.cell_m
-        sigma = sigma.clip(None, 8)
+            return Match(base_m, 0 * base_m, 0 * base_m), np.zeros(lattice.shape, bool)
+        sigma = self._wave_blur_cells(lattice, base_m, 1.6, 0.1)
         match = sweep(views, lattice, base_m, steps, Window(sigma))
         valid = (match.significance > _SIGNIFICANT) & (match.correlation > _LEAST_CORRELATION)
-        valid = _without_specks(valid, match.heights_m, lattice.cell_m, sigma)
-        return np.where(valid, match.heights_m, np.float32(np.nan))
+        return match, _without_specks(valid, match.heights_m, lattice.cell_m, sigma)
 
     def descend(self, base: Relief, lattice: Lattice, steps: int, progress: Progress) -> Relief:
         def search(tile: Tile) -> np.ndarray:
             base_m = base.lattice.sample(base.heights_m, tile.lattice)
-            return self.search(tile.lattice, base_m, steps)[tile.inner]
+            match, valid = self.search(tile.lattice, base_m, steps)
+            return np.where(valid, match.heights_m, np.nan)[tile.inner]
 
         tiles = lattice.tiles(TILE_MULTIPLE)
         heights_m = np.empty(lattice.shape, np.float32)
@@ -75,18 +85,32 @@ class Matcher:
         relief = Relief.of(lattice, heights_m)
         return Relief(lattice, blur(cv2.medianBlur(relief.heights_m, 5), 1), relief.valid)
 
-    def measure(self, base: Relief, lattice: Lattice) -> tuple[Refined, np.ndarray] | None:
-        """One tile's heights with the waves taken out, and where they are valid."""
+    def measure(self, base: Relief, lattice: Lattice, rounds: int, guided: bool) -> Measured | None:
+        """One tile's heights with the waves taken out; None if nothing matches there."""
         base_m = base.lattice.sample(base.heights_m, lattice)
-        found_m = self.search(lattice, base_m, SEARCH_STEPS)
-        valid = np.isfinite(found_m)
+        match, valid = self.search(lattice, base_m, SEARCH_STEPS)
         if not valid.any():
             return None
-        start_m = base_m + blur(
-            fill_gaps(cv2.medianBlur(np.nan_to_num(found_m - base_m), 3), valid), 0.8
-        )
+        found_m = base_m + fill_gaps(cv2.medianBlur(match.heights_m - base_m, 3), valid)
+        # Starting smooth leaves it to the tracking to find the detail, and with it the noise.
+        smooth = Window(self._wave_blur_cells(lattice, found_m, 0.8, 0.2))
+        start_m = smooth(found_m)
+        start_m += smooth(found_m - start_m)
         views = self.views(lattice, start_m, lattice.cell_m / SAMPLES_PER_CELL, lattice.cell_m)
-        return refine(views, lattice, start_m, self.block.water.depth_m(start_m)), valid
+        colours = paint(self.block, self.pyramids, lattice, start_m, [], 2)
+        colours = shrink(colours, 2)
+        red, green, blue = cv2.split(np.log(colours[..., :3] + np.float32(8)))
+        guides = [green, red - green, blue - green] if guided else []
+        depth_m = self.block.water.depth_m(start_m)
+        denoised, tracks = refine(views, lattice, start_m, depth_m, guides, rounds)
+        return Measured(denoised, tracks, valid, match, colours)
+
+    def _wave_blur_cells(
+        self, lattice: Lattice, heights_m: np.ndarray, on_land: float, for_depth: float
+    ) -> np.ndarray:
+        """A window that widens with depth, as the waves' blur does."""
+        depth_m = self.block.water.depth_m(heights_m)
+        return (on_land + for_depth * depth_m / lattice.cell_m).clip(None, _WIDEST_CELLS)
 
 
 def _without_specks(

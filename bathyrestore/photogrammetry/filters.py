@@ -46,22 +46,22 @@ class Window:
             cv2.accumulateProduct(blur(image, sigma_px), share, total)
         return total
 
-    def mean(self, image: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        return self(image * weight) / (self(weight) + TINY)
 
-    def plane(self, image: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """The local plane's value. Unlike a mean, it is unbiased on a slope where the data end."""
-        y, x = np.indices(image.shape, np.float32) - np.array(image.shape, "f4")[:, None, None] / 2
-        offset = np.float32(np.median(image[::8, ::8]))
-        z, total = image - offset, self(weight) + TINY
-        mean_x, mean_y, mean_z, xx, xy, yy, xz, yz = (
-            self(weight * layer) / total for layer in (x, y, z, x * x, x * y, y * y, x * z, y * z)
-        )
-        ridge = 0.02 * self.sigma_px**2 + 0.1
-        xx, yy = (xx - mean_x**2).clip(0) + ridge, (yy - mean_y**2).clip(0) + ridge
-        xy, xz, yz = xy - mean_x * mean_y, xz - mean_x * mean_z, yz - mean_y * mean_z
-        rise = (yy * xz - xy * yz) * (x - mean_x) + (xx * yz - xy * xz) * (y - mean_y)
-        return offset + mean_z + rise / np.maximum(xx * yy - xy * xy, ridge**2)
+def local_plane(image: np.ndarray, weight: np.ndarray, sigma_px: float) -> np.ndarray:
+    """The value of a plane fitted around each pixel. Unlike a mean, it is unbiased on a slope
+    where the data end."""
+    y, x = np.indices(image.shape, np.float32) - np.array(image.shape, "f4")[:, None, None] / 2
+    offset = np.float32(np.median(image[::8, ::8]))
+    z, total = image - offset, blur(weight, sigma_px) + TINY
+    mean_x, mean_y, mean_z, xx, xy, yy, xz, yz = (
+        blur(weight * layer, sigma_px) / total
+        for layer in (x, y, z, x * x, x * y, y * y, x * z, y * z)
+    )
+    ridge = 0.02 * sigma_px**2
+    xx, yy = (xx - mean_x**2).clip(0) + ridge, (yy - mean_y**2).clip(0) + ridge
+    xy, xz, yz = xy - mean_x * mean_y, xz - mean_x * mean_z, yz - mean_y * mean_z
+    rise = (yy * xz - xy * yz) * (x - mean_x) + (xx * yz - xy * xz) * (y - mean_y)
+    return offset + mean_z + rise / np.maximum(xx * yy - xy * xy, ridge**2)
 
 
 def fill_gaps(image: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from bathyrestore.photogrammetry.dense import MOST_VIEWS, Matcher
+from bathyrestore.photogrammetry.block import Block
 from bathyrestore.photogrammetry.filters import TINY, enlarge, weighted_blur
 from bathyrestore.photogrammetry.lattice import Lattice, Slices, scaled
-from bathyrestore.photogrammetry.views import View, views_of
+from bathyrestore.photogrammetry.views import Pyramids, View, views_of
 from bathyrestore.photogrammetry.waves import Track
 
 _GLINT_WEIGHT = ((np.arange(256) / 255) ** 6 + 1e-4 * (np.arange(256) > 0)).astype(np.float32)
@@ -14,13 +14,18 @@ _NEGLIGIBLE = 0.12
 
 
 def paint(
-    matcher: Matcher, lattice: Lattice, heights_m: np.ndarray, tracks: list[Track], factor: int
+    block: Block,
+    pyramids: Pyramids,
+    lattice: Lattice,
+    heights_m: np.ndarray,
+    tracks: list[Track],
+    factor: int,
 ) -> np.ndarray:
     """RGBA at `factor` pixels a cell. Each cell blends its least glinting and steepest views, each
     read where the waves have moved it."""
     views = views_of(
-        matcher.block, matcher.pyramids, "colour", lattice, heights_m,
-        pixel_m=lattice.cell_m / factor, slack_m=lattice.cell_m, most=MOST_VIEWS,
+        block, pyramids, "colour", lattice, heights_m,
+        pixel_m=lattice.cell_m / factor, slack_m=lattice.cell_m,
     )  # fmt: skip
     merits = [_merit(view, lattice, heights_m) for view in views]
     best = np.zeros(lattice.shape, np.float32)

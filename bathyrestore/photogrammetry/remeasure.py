@@ -7,15 +7,14 @@ import numpy as np
 
 from bathyrestore.optics.projection import project
 from bathyrestore.photogrammetry.block import Block, Ties
-from bathyrestore.photogrammetry.dense import Matcher, Relief
+from bathyrestore.photogrammetry.dense import Matcher, Measured, Relief
 from bathyrestore.photogrammetry.filters import TINY, shrink
 from bathyrestore.photogrammetry.lattice import TILE_MULTIPLE, Lattice, Tile
-from bathyrestore.photogrammetry.orthomosaic import paint
-from bathyrestore.photogrammetry.waves import Refined
 from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import map_tasks
 
 _PATCH_CELLS = 8
+_ROUNDS = 2
 
 
 @dataclass(frozen=True)
@@ -30,13 +29,11 @@ def remeasure(
     matcher: Matcher, base: Relief, lattice: Lattice, stage: str, progress: Progress
 ) -> Remeasured:
     def work(tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        if (measured := matcher.measure(base, tile.lattice)) is None:
+        if (measured := matcher.measure(base, tile.lattice, _ROUNDS, guided=False)) is None:
             return None
-        refined, valid = measured
-        colours = paint(matcher, tile.lattice, refined.heights_m, refined.tracks, 1)
-        heights_m = np.where(valid, refined.heights_m, np.nan)
-        observations = _observations(matcher.block, tile, refined, valid)
-        return heights_m[tile.inner], colours[tile.inner], observations
+        heights_m = np.where(measured.valid, measured.surface.heights_m, np.nan)
+        observations = _observations(matcher.block, tile, measured)
+        return heights_m[tile.inner], measured.colours[tile.inner], observations
 
     heights_m = np.full(lattice.shape, np.nan, np.float32)
     colours = np.zeros((*lattice.shape, 4), np.uint8)
@@ -57,14 +54,14 @@ def remeasure(
     return Remeasured(block, Relief.of(lattice, heights_m), colours)
 
 
-def _observations(block: Block, tile: Tile, refined: Refined, valid: np.ndarray) -> np.ndarray:
+def _observations(block: Block, tile: Tile, measured: Measured) -> np.ndarray:
     """Rows of x, y, z, photo, column, row and standard deviation: one point a patch of cells."""
     patches = tile.lattice.finer(1 / _PATCH_CELLS)
-    heights_m = shrink(refined.heights_m, _PATCH_CELLS)
+    heights_m, valid = shrink(measured.surface.heights_m, _PATCH_CELLS), measured.valid
     own = np.zeros(valid.shape, np.float32)
     own[tile.inner] = valid[tile.inner]
     rows = [np.empty((0, 7))]
-    for track in refined.tracks:
+    for track in measured.tracks:
         layers = np.zeros((4, *valid.shape), np.float32)
         weight = track.weight * own[track.cells]
         seen = (shrink(track.clear, 2) > 0.2) * own[track.cells]

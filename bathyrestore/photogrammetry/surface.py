@@ -6,20 +6,19 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from bathyrestore.photogrammetry.dense import MARGIN_CELLS
-from bathyrestore.photogrammetry.filters import TINY, Window, shrink
+from bathyrestore.photogrammetry.dense import MARGIN_CELLS, Measured
+from bathyrestore.photogrammetry.filters import TINY, shrink, weighted_blur
 from bathyrestore.photogrammetry.lattice import Lattice, Slices, Tile, scaled
 from bathyrestore.photogrammetry.level import WATERLINE_SD_M
 from bathyrestore.photogrammetry.orthomosaic import paint
 from bathyrestore.photogrammetry.solution import Solution
-from bathyrestore.photogrammetry.waves import Refined, smooth
 from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import map_tasks
 
 _SDS_IN_BOUND = 1.96
 _WORST_BOUND_M = 1.0
 """A height that matching leaves less certain than this is not kept."""
-_UNSEEN_RELIEF = 0.6
+_ROUNDS = 3
 _FOAM_GREY_LEVEL = 215
 
 
@@ -39,7 +38,7 @@ class SurfaceTile:
 
 
 def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTile]:
-    cells, precision = solution.cells, solution.precision
+    cells, precision, matcher = solution.cells, solution.precision, solution.matcher
     lattice = solution.lattice(cells.matching_m)
     factor, merged = (
         round(cells.matching_m / cells.ortho_m),
@@ -50,14 +49,17 @@ def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTil
     block_sd_m = coarse.spread(precision.points_m, block_sd_m, 2 * coarse.cell_m)
 
     def work(tile: Tile) -> SurfaceTile | None:
-        if (measured := solution.matcher.measure(solution.relief, tile.lattice)) is None:
+        measured = matcher.measure(solution.relief, tile.lattice, _ROUNDS, guided=True)
+        if measured is None:
             return None
-        refined, valid = measured
-        heights_m, views = refined.heights_m, _view_count(refined)
-        colours = paint(solution.matcher, tile.lattice, heights_m, refined.tracks, factor)
-        sd_m = _matching_sd_m(refined, valid, lattice.cell_m)
-        valid &= (views >= 2) & (_SDS_IN_BOUND * sd_m < max(_WORST_BOUND_M, 4 * lattice.cell_m))
-        valid &= ~_foam(shrink(colours, factor), solution.block.water.depth_m(heights_m))
+        heights_m, views = measured.surface.heights_m, _view_count(measured)
+        colours = paint(
+            matcher.block, matcher.pyramids, tile.lattice, heights_m, measured.tracks, factor
+        )
+        depth_m = solution.block.water.depth_m(heights_m)
+        sd_m = _matching_sd_m(measured, depth_m)
+        valid = measured.valid & (views >= 2) & ~_foam(measured.colours, depth_m)
+        valid &= _SDS_IN_BOUND * sd_m < max(_WORST_BOUND_M, 4 * lattice.cell_m)
         bound_m = _SDS_IN_BOUND * np.hypot(sd_m, coarse.sample(block_sd_m, tile.lattice))
         return SurfaceTile(
             lattice.part(tile.cells).finer(1 / merged),
@@ -71,21 +73,20 @@ def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTil
     return filter(None, map_tasks(work, lattice.tiles(MARGIN_CELLS), "Depths", progress))
 
 
-def _view_count(refined: Refined) -> np.ndarray:
-    count = np.zeros(refined.heights_m.shape, np.uint8)
-    for track in refined.tracks:
+def _view_count(measured: Measured) -> np.ndarray:
+    count = np.zeros(measured.valid.shape, np.uint8)
+    for track in measured.tracks:
         count[track.cells] += track.inside
     return count
 
 
-def _matching_sd_m(refined: Refined, valid: np.ndarray, cell_m: float) -> np.ndarray:
-    """The noise that survives the averaging, and the relief that does not."""
-    window, weight = refined.window, valid.astype(np.float32) + np.float32(1e-3)
-    noise_m = smooth(refined.phantom_m, refined.strength, window)
-    detail_m = refined.heights_m - Window(2 * window.sigma_px).plane(refined.heights_m, weight)
-    around = Window(2 * window.sigma_px + 2)
-    variance = around.mean(noise_m**2 + (_UNSEEN_RELIEF * detail_m) ** 2, weight)
-    return np.sqrt(variance.clip(0) + np.float32(0.05 * cell_m) ** 2)
+def _matching_sd_m(measured: Measured, depth_m: np.ndarray) -> np.ndarray:
+    """The noise that passed the filter, the relief that did not, and the waves' share of the
+    depth, which is larger where the views agree less. The factors fit simulated blocks."""
+    surface, weight = measured.surface, measured.valid + np.float32(1e-3)
+    noise_m2 = weighted_blur(surface.noise_m**2, weight, 12)
+    share2 = 0.01**2 + (0.27 / measured.match.significance.clip(3)) ** 2
+    return np.sqrt(2 * noise_m2 + surface.lost_m2 + share2 * depth_m**2)
 
 
 def _foam(colours: np.ndarray, depth_m: np.ndarray) -> np.ndarray:

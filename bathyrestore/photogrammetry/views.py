@@ -14,6 +14,7 @@ from bathyrestore.photogrammetry.texture import halve, local_contrast, reduce_ph
 
 MAX_VIEW_ANGLE_DEG = 58.0
 """Further from the vertical, the sky's reflection hides the bed, and relief hides the land."""
+MOST_VIEWS = 24
 MAX_COLOUR_PIXELS = 6e6
 _CONTRAST_STEPS = 40
 _DETAIL_PX = 3.0
@@ -119,9 +120,8 @@ def views_of(
     *,
     pixel_m: float,
     slack_m: float,
-    most: int,
 ) -> list[View]:
-    """The views of a tile whose heights are known to within `slack_m`. Where more than `most`
+    """The views of a tile whose heights are known to within `slack_m`. Where more than MOST_VIEWS
     photos see a place, the surplus is dropped evenly, so that the wide angles stay."""
     down, across = (np.append(np.arange(0, n, _PROBE_CELLS), n - 1) for n in lattice.shape)
     probes = tuple(axis.ravel() for axis in np.meshgrid(down, across, indexing="ij"))
@@ -142,7 +142,7 @@ def views_of(
         offsets_m = points_m - camera.centre_m
         seen = ((pixels_px > 0) & (pixels_px < size_px)).all(axis=1)
         seen &= np.hypot(offsets_m[:, 0], offsets_m[:, 1]) < -steepest * offsets_m[:, 2]
-        if not seen.any() or seen_by[seen].min() >= most:
+        if not seen.any() or seen_by[seen].min() >= MOST_VIEWS:
             continue
         seen_by += seen
         ground_pixel_m = (offsets_m[seen] @ camera.world_to_camera[2]).mean() / camera.lens.focal_px

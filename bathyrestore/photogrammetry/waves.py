@@ -6,31 +6,22 @@ height, and the rest is taken out of the view before it is matched again.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from bathyrestore.photogrammetry.filters import (
-    TINY,
-    Window,
-    blur,
-    enlarge,
-    shrink,
-    weighted_blur,
-)
+from bathyrestore.photogrammetry.denoise import Denoised, denoise
+from bathyrestore.photogrammetry.filters import TINY, blur, enlarge, shrink
 from bathyrestore.photogrammetry.lattice import Lattice, scaled
 from bathyrestore.photogrammetry.views import View
 
 SAMPLES_PER_CELL = 2
-ROUNDS = 3
 _TRACKING_CELLS = 1.5
 _STIFFNESS = 0.1
 """Draws a displacement towards zero where the texture cannot tell it."""
 _NOISE_FLOOR = 0.15
-_WAVE_VARIANCE = 0.03
+_WAVE_VARIANCE = 0.005
 """For a square metre of depth, in the units of the tracking variance."""
-_WINDOW = (0.55, 0.7)
 
 
 class Track:
@@ -94,47 +85,27 @@ class Track:
         self.shift_m = np.array([nn * e - en * n, ee * n - en * e]) * (cell_m / (ee * nn - en * en))
 
 
-@dataclass(frozen=True)
-class Refined:
-    heights_m: np.ndarray
-    tracks: list[Track]
-    strength: np.ndarray
-    """The inverse variance of a cell's own height, up to a factor."""
-    phantom_m: np.ndarray
-    """The height that the displacement across the lines of sight would give. No relief causes
-    it, so it is a sample of the noise."""
-    window: Window
-    """What the heights were averaged over."""
-
-
 def refine(
-    views: Sequence[View], lattice: Lattice, heights_m: np.ndarray, depth_m: np.ndarray
-) -> Refined:
+    views: Sequence[View],
+    lattice: Lattice,
+    heights_m: np.ndarray,
+    depth_m: np.ndarray,
+    guides: Sequence[np.ndarray],
+    rounds: int,
+) -> tuple[Denoised, list[Track]]:
     tracks = [Track(view, lattice, heights_m) for view in views]
     wave_variance = _WAVE_VARIANCE * depth_m**2
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         consensus = _consensus(tracks, heights_m)
         for track in tracks:
             track.follow(consensus, wave_variance)
         rise_m, phantom_m, strength, mean_shift_m, mean_parallax = _intersect(tracks, lattice)
-        noise_m = np.sqrt(weighted_blur(phantom_m**2, strength, 8))
-        window = Window(_window_cells(noise_m, lattice.cell_m))
-        rise_m = smooth(heights_m + rise_m, strength, window) - heights_m
+        denoised = denoise(heights_m + rise_m, phantom_m, strength, guides)
+        rise_m, heights_m = denoised.heights_m - heights_m, denoised.heights_m
         common_m = mean_shift_m - mean_parallax * rise_m
         for track in tracks:
             track.shift_m -= track.parallax * rise_m[track.cells] + common_m[:, *track.cells]
-        heights_m = heights_m + rise_m
-    return Refined(heights_m, tracks, strength, phantom_m, window)
-
-
-def _window_cells(noise_m: np.ndarray, cell_m: float) -> np.ndarray:
-    return (_WINDOW[0] + _WINDOW[1] * (noise_m / 0.04) * 0.25 / cell_m).clip(0.6, 8)
-
-
-def smooth(heights_m: np.ndarray, strength: np.ndarray, window: Window) -> np.ndarray:
-    """A weighted mean around a wider trend, which keeps slopes and the height of shoals."""
-    trend_m = Window(2 * window.sigma_px).plane(heights_m, strength)
-    return trend_m + window.mean(heights_m - trend_m, strength)
+    return denoised, tracks
 
 
 def _consensus(tracks: Sequence[Track], heights_m: np.ndarray) -> list[np.ndarray]:
@@ -151,7 +122,11 @@ def _consensus(tracks: Sequence[Track], heights_m: np.ndarray) -> list[np.ndarra
 
 
 def _intersect(tracks: Sequence[Track], lattice: Lattice) -> tuple[np.ndarray, ...]:
-    """Least squares in each cell for a rise and a displacement common to all views."""
+    """Least squares in each cell for a rise and a displacement common to all views.
+
+    The phantom is the rise that the displacements across the lines of sight would give. No relief
+    causes those, so it is a sample of the noise.
+    """
     sums = np.zeros((8, *lattice.shape), np.float32)
     for track in tracks:
         part, pull = sums[:, *track.cells], track.weight * track.parallax
