@@ -143,7 +143,10 @@ def _lens(
     scale = width_px / (sensor_px or tags.number("EXIF_PixelXDimension") or width_px)
     cx_px, cy_px = width_px / 2, height_px / 2
     equivalent_mm = tags.number("EXIF_FocalLengthIn35mmFilm") or 0
-    rough_px = equivalent_mm / _FULL_FRAME_DIAGONAL_MM * math.hypot(width_px, height_px)
+    short_px, long_px = sorted((width_px, height_px))
+    if long_px > 1.6 * short_px:  # a wide crop keeps the whole sensor's equivalent focal length
+        short_px = long_px * 3 // 4
+    rough_px = equivalent_mm / _FULL_FRAME_DIAGONAL_MM * math.hypot(long_px, short_px)
 
     def agrees(focal_px: float) -> bool:
         return focal_px > 0 and (not rough_px or abs(focal_px / rough_px - 1) < 0.2)

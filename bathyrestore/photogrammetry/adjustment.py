@@ -96,18 +96,18 @@ class Adjustment:
         self._lens_start = 6 * len(block.photos)
         self._size = self._lens_start + len(self._lens_prior) + 1
 
-    def solve(self, iterations: int = 20, tolerance: float = 1e-4) -> Block:
-        damping, cost = 1e-7, self.cost
+    def solve(self, iterations: int = 20, tolerance: float = 2e-5) -> Block:
+        damping, cost = 1e-11, self.cost
         for _ in range(iterations):
             rows = self._linearise()
             while damping < 1e3:
                 trial = self._step(rows, damping)
                 if (trial_cost := self._cost(trial)) <= cost:
                     break
-                damping = max(damping * 30, 1e-5)
+                damping = max(damping * 100, 1e-7)
             else:
                 break
-            gain, cost, damping = cost - trial_cost, trial_cost, damping / 10
+            gain, cost, damping = cost - trial_cost, trial_cost, damping / 30
             self.block = trial
             if gain < tolerance * cost:
                 break
@@ -222,7 +222,7 @@ class Adjustment:
         squares = np.add.reduceat(
             rows.by_point.transpose(0, 2, 1) @ rows.by_point, rows.starts[:-1]
         )
-        inverses = np.linalg.inv(squares * (1 + damping * np.eye(3)) + 1e-4 * np.eye(3))
+        inverses = np.linalg.inv(squares * (1 + damping * np.eye(3)) + 1e-8 * np.eye(3))
         normal, gradient = np.zeros((self._size, self._size)), np.zeros(self._size)
         _eliminate_points(
             rows.starts, rows.residuals, rows.by_point, rows.by_others, rows.columns,
@@ -230,7 +230,7 @@ class Adjustment:
         )  # fmt: skip
         normal += np.triu(normal, 1).T
         self._priors(self.block, normal, gradient)
-        normal[np.diag_indices(self._size)] *= 1 + damping + 1e-12
+        normal[np.diag_indices(self._size)] *= 1 + damping + 1e-13
         return normal, gradient, inverses
 
     def _step(self, rows: _Rows, damping: float) -> Block:

@@ -11,16 +11,19 @@ from bathyrestore.photogrammetry.denoise import Denoised
 from bathyrestore.photogrammetry.filters import Window, blur, fill_gaps, shrink
 from bathyrestore.photogrammetry.lattice import TILE_MULTIPLE, Lattice, Tile
 from bathyrestore.photogrammetry.orthomosaic import paint
-from bathyrestore.photogrammetry.sweep import Match, sweep
+from bathyrestore.photogrammetry.sweep import Match, sweep, view_count
 from bathyrestore.photogrammetry.views import MAX_VIEW_ANGLE_DEG, Pyramids, View, views_of
 from bathyrestore.photogrammetry.waves import SAMPLES_PER_CELL, Track, refine
 from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import map_tasks
 
 MARGIN_CELLS = 32
-SEARCH_STEPS = 3
+SEARCH_STEPS = range(-4, 5)
+_LEAST_SAMPLES = 200
+"""Cells times pairs of views in a window."""
 _WIDEST_CELLS = 8
-_SIGNIFICANT = 5.0
+_TALLEST_M = 25.0
+_SIGNIFICANT = 3.3
 _LEAST_CORRELATION = 0.08
 
 
@@ -61,17 +64,23 @@ class Matcher:
             pixel_m=pixel_m, slack_m=slack_m,
         )  # fmt: skip
 
-    def search(self, lattice: Lattice, base_m: np.ndarray, steps: int) -> tuple[Match, np.ndarray]:
+    def search(
+        self, lattice: Lattice, base_m: np.ndarray, steps: range
+    ) -> tuple[Match, np.ndarray]:
         """The best heights near the base, and where the views agree on them beyond chance."""
-        views = self.views(lattice, base_m, lattice.cell_m, steps * lattice.cell_m)
+        middle_m, slack_m = np.array([steps[-1] + steps[0], len(steps)], "f4") * lattice.cell_m / 2
+        views = self.views(lattice, base_m + middle_m, lattice.cell_m, slack_m)
         if len(views) < 2:
             return Match(base_m, 0 * base_m, 0 * base_m), np.zeros(lattice.shape, bool)
-        sigma = self._wave_blur_cells(lattice, base_m, 1.6, 0.1)
+        count = blur(view_count(views, lattice, base_m).clip(2).astype(np.float32), 3)
+        for_views = np.sqrt(_LEAST_SAMPLES / (2 * np.pi * count * (count - 1)))
+        sigma = np.maximum(self._wave_blur_cells(lattice, base_m, 1.6, 0.1), for_views)
         match = sweep(views, lattice, base_m, steps, Window(sigma))
         valid = (match.significance > _SIGNIFICANT) & (match.correlation > _LEAST_CORRELATION)
+        valid &= view_count(views, lattice, match.heights_m) >= 2
         return match, _without_specks(valid, match.heights_m, lattice.cell_m, sigma)
 
-    def descend(self, base: Relief, lattice: Lattice, steps: int, progress: Progress) -> Relief:
+    def descend(self, base: Relief, lattice: Lattice, steps: range, progress: Progress) -> Relief:
         def search(tile: Tile) -> np.ndarray:
             base_m = base.lattice.sample(base.heights_m, tile.lattice)
             match, valid = self.search(tile.lattice, base_m, steps)
@@ -117,11 +126,11 @@ def _without_specks(
     valid: np.ndarray, heights_m: np.ndarray, cell_m: float, sigma: np.ndarray
 ) -> np.ndarray:
     """A chance match, a fleck of foam or a boat is an island about as large as the window."""
-    jumps = cv2.morphologyEx(heights_m, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 3 * cell_m
+    jumps = cv2.morphologyEx(heights_m, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 4 * cell_m
     _, patch = cv2.connectedComponents((valid & ~jumps).view(np.uint8), connectivity=4)
     windows = np.bincount(patch.ravel(), 1 / (4 * np.pi * sigma.ravel() ** 2))
     windows[0] = 0
-    return valid & (cv2.dilate((windows > 3)[patch].view(np.uint8), np.ones((3, 3))) > 0)
+    return valid & (cv2.dilate((windows > 1.5)[patch].view(np.uint8), np.ones((3, 3))) > 0)
 
 
 def ground_covered(block: Block, cell_m: float) -> Lattice:
@@ -143,6 +152,9 @@ def first_relief(matcher: Matcher, lattice: Lattice, progress: Progress) -> Reli
     heights_m = block.points_m[:, 2].clip(*np.percentile(block.points_m[:, 2], (0.5, 99.5)))
     trend_m = lattice.spread(block.points_m, heights_m, block.footprint_m / 15)
     rough_m = np.percentile(abs(heights_m - trend_m[lattice.cells_of(block.points_m)]), 99)
-    reach_m = min(0.1 * block.flying_height_m + 2 * rough_m, 0.5 * block.flying_height_m)
+    # Few tie points fall on trees and cliffs, so the search reaches far upwards.
+    below_m = min(0.12 * block.flying_height_m + 2 * rough_m, 0.5 * block.flying_height_m)
+    above_m = min(_TALLEST_M + rough_m, 0.5 * block.flying_height_m)
+    steps = range(-math.ceil(below_m / lattice.cell_m), math.ceil(above_m / lattice.cell_m) + 1)
     trend = Relief(lattice, trend_m, np.zeros(lattice.shape, bool))
-    return matcher.descend(trend, lattice, math.ceil(reach_m / lattice.cell_m), progress)
+    return matcher.descend(trend, lattice, steps, progress)

@@ -12,6 +12,7 @@ from bathyrestore.photogrammetry.first_poses import first_block
 from bathyrestore.photogrammetry.priors import positions_of
 from bathyrestore.photogrammetry.tie_points import (
     MIN_MATCHES,
+    WORKING_SIDES_PX,
     Features,
     chain_matches,
     connected_parts,
@@ -32,7 +33,7 @@ def orient(photos: list[Photo], index: float, broken: dict[str, str], progress: 
 
     The level is only the first guess of a block whose refractive index is not 1.
     """
-    side_px = working_side_px(photos)
+    side_px = WORKING_SIDES_PX[1] if index == 1 else working_side_px(photos)
 
     def attempt(photo: Photo) -> Features | InputError:
         try:

@@ -15,6 +15,7 @@ from bathyrestore.runtime.tasks import map_tasks
 
 _PATCH_CELLS = 8
 _ROUNDS = 2
+_ENOUGH_POINTS = 60
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def remeasure(
             tables.append(table)
 
     table = np.concatenate(tables)
+    table = np.concatenate([table, _former_observations(matcher.block, table[:, 3].astype(int))])
     points_m, point = np.unique(table[:, :3], axis=0, return_inverse=True)
     order = np.argsort(point, kind="stable")
     table = table[order]
@@ -52,6 +54,16 @@ def remeasure(
     block = replace(matcher.block, points_m=points_m, ties=ties)
     block = block.with_observations(np.ones(len(order), bool))
     return Remeasured(block, Relief.of(lattice, heights_m), colours)
+
+
+def _former_observations(block: Block, measured_in: np.ndarray) -> np.ndarray:
+    """The old points of photos that have too few new ones, as over trees."""
+    ties = block.ties
+    wanting = np.bincount(measured_in, minlength=len(block.photos)) < _ENOUGH_POINTS
+    kept = np.bincount(ties.point, wanting[ties.photo])[ties.point] > 0
+    return np.column_stack([block.points_m[ties.point], ties.photo, ties.pixels_px, ties.sd_px])[
+        kept
+    ]
 
 
 def _observations(block: Block, tile: Tile, measured: Measured) -> np.ndarray:

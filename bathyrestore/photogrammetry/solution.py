@@ -31,6 +31,7 @@ _SURVEY_CELLS_A_PHOTO = 260
 """Tie points are measured again, and the waterline sought, on cells of about this size."""
 _ROUND_CELLS = np.array([1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
 _MOST_ROUNDS = 4
+_LEAST_KEPT_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,7 @@ def solve(
         )
     pyramids = _store(block, cells, scratch, progress)
     matcher = Matcher(block, pyramids)
-    relief = first_relief(matcher, covered.finer(unit_m / cells.survey_m / 4), progress)
-    relief = matcher.descend(relief, relief.lattice.finer(2), SEARCH_STEPS, progress)
+    relief = first_relief(matcher, covered.finer(unit_m / cells.survey_m / 2), progress)
     lattice = relief.lattice.finer(2)
 
     for number in range(1, _MOST_ROUNDS + 1):
@@ -112,6 +112,11 @@ def solve(
         final = replace(final, water=replace(final.water, level_m=request.given_m))
     matcher = Matcher(final, pyramids)
     relief = _cropped(_follow(relief, block, final), unit_m)
+    if cell_m is None:
+        while cells.matching_m < cells.survey_m and _ripples_prevail(
+            matcher, relief, cells.matching_m
+        ):
+            cells = replace(cells, output_m=2 * cells.output_m, matching_m=2 * cells.matching_m)
     while relief.lattice.cell_m > 2.5 * cells.matching_m:
         relief = matcher.descend(relief, relief.lattice.finer(2), SEARCH_STEPS, progress)
     return Solution(matcher, relief, cells, state, precision, shift_m)
@@ -141,6 +146,21 @@ def choose_cells(block: Block, given_m: float | None) -> Cells:
     colour_m = pixel_m * max(math.sqrt(lens.width_px * lens.height_px / MAX_COLOUR_PIXELS), 1)
     ortho_m = min(max(nearest(colour_m), matching_m / 4), matching_m)
     return Cells(output_m, matching_m, survey_m, ortho_m)
+
+
+def _ripples_prevail(matcher: Matcher, relief: Relief, cell_m: float) -> bool:
+    """Whether a good part of the bed that the relief holds fails to match on finer cells."""
+    bed = np.argwhere(relief.valid & (matcher.block.water.depth_m(relief.heights_m) > 0))
+    kept = wanted = 0
+    for row, column in bed[len(bed) // 16 :: len(bed) // 8 + 1].tolist():
+        cells = (slice(row - 16, row + 16), slice(column - 16, column + 16))
+        probe = relief.lattice.part(cells).finer(round(relief.lattice.cell_m / cell_m))
+        _, valid = matcher.search(
+            probe, relief.lattice.sample(relief.heights_m, probe), SEARCH_STEPS
+        )
+        expected = relief.lattice.sample(relief.valid.view(np.uint8), probe) > 0
+        kept, wanted = kept + int((valid & expected).sum()), wanted + int(expected.sum())
+    return kept < _LEAST_KEPT_SHARE * wanted
 
 
 def _store(block: Block, cells: Cells, scratch: Path, progress: Progress) -> Pyramids:

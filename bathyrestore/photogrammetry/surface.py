@@ -12,12 +12,13 @@ from bathyrestore.photogrammetry.lattice import Lattice, Slices, Tile, scaled
 from bathyrestore.photogrammetry.level import WATERLINE_SD_M
 from bathyrestore.photogrammetry.orthomosaic import paint
 from bathyrestore.photogrammetry.solution import Solution
+from bathyrestore.photogrammetry.sweep import view_count
 from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import map_tasks
 
 _SDS_IN_BOUND = 1.96
 _WORST_BOUND_M = 1.0
-"""A height that matching leaves less certain than this is not kept."""
+"""A depth that matching leaves less certain than this is not kept."""
 _ROUNDS = 3
 _FOAM_GREY_LEVEL = 215
 
@@ -39,7 +40,7 @@ class SurfaceTile:
 
 def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTile]:
     cells, precision, matcher = solution.cells, solution.precision, solution.matcher
-    lattice = solution.lattice(cells.matching_m)
+    lattice, relief = solution.lattice(cells.matching_m), solution.relief
     factor, merged = (
         round(cells.matching_m / cells.ortho_m),
         round(cells.output_m / cells.matching_m),
@@ -48,36 +49,31 @@ def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTil
     block_sd_m = np.hypot(precision.depth_sd_m, WATERLINE_SD_M * bool(solution.levelled.waterline))
     block_sd_m = coarse.spread(precision.points_m, block_sd_m, 2 * coarse.cell_m)
 
-    def work(tile: Tile) -> SurfaceTile | None:
-        measured = matcher.measure(solution.relief, tile.lattice, _ROUNDS, guided=True)
-        if measured is None:
-            return None
-        heights_m, views = measured.surface.heights_m, _view_count(measured)
-        colours = paint(
-            matcher.block, matcher.pyramids, tile.lattice, heights_m, measured.tracks, factor
-        )
-        depth_m = solution.block.water.depth_m(heights_m)
-        sd_m = _matching_sd_m(measured, depth_m)
-        valid = measured.valid & (views >= 2) & ~_foam(measured.colours, depth_m)
-        valid &= _SDS_IN_BOUND * sd_m < max(_WORST_BOUND_M, 4 * lattice.cell_m)
-        bound_m = _SDS_IN_BOUND * np.hypot(sd_m, coarse.sample(block_sd_m, tile.lattice))
+    def work(tile: Tile) -> SurfaceTile:
+        part, inner = tile.lattice, tile.inner
+        if measured := matcher.measure(relief, part, _ROUNDS, guided=True):
+            heights_m, tracks = measured.surface.heights_m, measured.tracks
+            depth_m = matcher.block.water.depth_m(heights_m)
+            sd_m = _matching_sd_m(measured, depth_m)
+            valid = measured.valid & ~_foam(measured.colours, depth_m)
+            valid &= (depth_m == 0) | (_SDS_IN_BOUND * sd_m < max(_WORST_BOUND_M, 2 * part.cell_m))
+            views = view_count([track.view for track in tracks], part, heights_m)
+        else:
+            heights_m, tracks = relief.lattice.sample(relief.heights_m, part), []
+            sd_m, valid = np.zeros_like(heights_m), np.zeros(part.shape, bool)
+            views = view_count(matcher.views(part, heights_m, part.cell_m, 0), part, heights_m)
+        bound_m = _SDS_IN_BOUND * np.hypot(sd_m, coarse.sample(block_sd_m, part))
+        colours = paint(matcher.block, matcher.pyramids, part, heights_m, tracks, factor)
         return SurfaceTile(
             lattice.part(tile.cells).finer(1 / merged),
             scaled(tile.cells, 1 / merged),
-            _merge(heights_m[tile.inner], valid[tile.inner], merged),
-            _merge(bound_m[tile.inner], valid[tile.inner], merged),
-            colours[scaled(tile.inner, factor)],
-            views[tile.inner][::merged, ::merged],
+            _merge(heights_m[inner], valid[inner], merged),
+            _merge(bound_m[inner], valid[inner], merged),
+            colours[scaled(inner, factor)],
+            views[inner][::merged, ::merged],
         )
 
-    return filter(None, map_tasks(work, lattice.tiles(MARGIN_CELLS), "Depths", progress))
-
-
-def _view_count(measured: Measured) -> np.ndarray:
-    count = np.zeros(measured.valid.shape, np.uint8)
-    for track in measured.tracks:
-        count[track.cells] += track.inside
-    return count
+    return map_tasks(work, lattice.tiles(MARGIN_CELLS), "Depths", progress)
 
 
 def _matching_sd_m(measured: Measured, depth_m: np.ndarray) -> np.ndarray:
@@ -85,7 +81,7 @@ def _matching_sd_m(measured: Measured, depth_m: np.ndarray) -> np.ndarray:
     depth, which is larger where the views agree less. The factors fit simulated blocks."""
     surface, weight = measured.surface, measured.valid + np.float32(1e-3)
     noise_m2 = weighted_blur(surface.noise_m**2, weight, 12)
-    share2 = 0.01**2 + (0.27 / measured.match.significance.clip(3)) ** 2
+    share2 = 0.01**2 + (0.18 / measured.match.significance.clip(2)) ** 2
     return np.sqrt(2 * noise_m2 + surface.lost_m2 + share2 * depth_m**2)
 
 

@@ -11,7 +11,7 @@ from bathyrestore.photogrammetry.lattice import Lattice
 from bathyrestore.photogrammetry.views import View
 
 _STEP_PENALTY, _JUMP_PENALTY = 0.06, 0.8
-_INDEPENDENT_SHARE = 0.35
+_INDEPENDENT_SHARE = 0.15
 """Neighbouring pixels of a pyramid level are correlated; about this share of them count."""
 
 
@@ -26,10 +26,10 @@ class Match:
 
 
 def sweep(
-    views: Sequence[View], lattice: Lattice, base_m: np.ndarray, steps: int, window: Window
+    views: Sequence[View], lattice: Lattice, base_m: np.ndarray, steps: range, window: Window
 ) -> Match:
-    """Tries `steps` heights, one cell apart, on each side of the base."""
-    offsets_m = lattice.cell_m * np.arange(-steps, steps + 1, dtype=np.float32)
+    """Tries heights that lie `steps` cells above the base."""
+    offsets_m = lattice.cell_m * np.array(steps, np.float32)
     scores = np.empty((lattice.rows, len(offsets_m), lattice.columns), np.float32)
     pairs = np.empty_like(scores)
     for trial, offset_m in enumerate(offsets_m):
@@ -48,9 +48,16 @@ def sweep(
     fraction = ((above - below) / np.maximum(2 * (2 * peak - above - below), 1e-3)).clip(-1, 1)
     heights_m = base_m + offsets_m[inner[:, 0]] + fraction * np.float32(lattice.cell_m)
     samples = 4 * np.pi * window.sigma_px**2 * np.take_along_axis(pairs, inner, 1)[:, 0]
-    return Match(
-        heights_m, peak, peak * np.sqrt(_INDEPENDENT_SHARE * samples) * (best == inner)[:, 0]
-    )
+    significance = np.arctanh(peak.clip(0, 0.95)) * np.sqrt(_INDEPENDENT_SHARE * samples)
+    return Match(heights_m, peak, significance * (best == inner)[:, 0])
+
+
+def view_count(views: Sequence[View], lattice: Lattice, heights_m: np.ndarray) -> np.ndarray:
+    count = np.zeros(lattice.shape, np.uint8)
+    for view in views:
+        located = view.locate(lattice.part(view.cells), heights_m[view.cells])
+        count[view.cells] += view.holds(*located)
+    return count
 
 
 def _agreement(

@@ -85,7 +85,7 @@ def match_pair(
     # The ground is flat to a first approximation, which removes the false matches that happen to
     # lie along an epipolar line.
     planes = np.ascontiguousarray(rays[..., :2])
-    _, near = cv2.findHomography(planes[0], planes[1], cv2.RANSAC, 0.05, maxIters=1000)
+    _, near = cv2.findHomography(planes[0], planes[1], cv2.RANSAC, 0.1, maxIters=1000)
     if near is None or near.sum() < MIN_MATCHES:
         return None
     near = near.ravel() > 0

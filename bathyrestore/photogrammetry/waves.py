@@ -41,7 +41,6 @@ class Track:
         along = np.array([up[0] * north[1] - up[1] * north[0], up[1] * east[0] - up[0] * east[1]])
         self.parallax = (along / (east[0] * north[1] - east[1] * north[0] + TINY)).clip(-2, 2)
         """The displacement that a metre of height causes."""
-        self.inside = view.holds(*here)
         self.shift_m = np.zeros_like(here)
         self.trust = np.ones(part.shape, np.float32)
         """High where the view agrees with the consensus."""
