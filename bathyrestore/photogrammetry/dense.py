@@ -97,7 +97,8 @@ class Matcher:
     def measure(self, base: Relief, lattice: Lattice, rounds: int, guided: bool) -> Measured | None:
         """One tile's heights with the waves taken out; None if nothing matches there."""
         base_m = base.lattice.sample(base.heights_m, lattice)
-        match, valid = self.search(lattice, base_m, SEARCH_STEPS)
+        coarser = base.lattice.cell_m > lattice.cell_m
+        match, valid = self.search(lattice, base_m, SEARCH_STEPS if coarser else range(-3, 4))
         if not valid.any():
             return None
         found_m = base_m + fill_gaps(cv2.medianBlur(match.heights_m - base_m, 3), valid)
@@ -106,8 +107,7 @@ class Matcher:
         start_m = smooth(found_m)
         start_m += smooth(found_m - start_m)
         views = self.views(lattice, start_m, lattice.cell_m / SAMPLES_PER_CELL, lattice.cell_m)
-        colours = paint(self.block, self.pyramids, lattice, start_m, [], 2)
-        colours = shrink(colours, 2)
+        colours = shrink(paint(self.block, self.pyramids, lattice, start_m, [], 2), 2)
         red, green, blue = cv2.split(np.log(colours[..., :3] + np.float32(8)))
         guides = [green, red - green, blue - green] if guided else []
         depth_m = self.block.water.depth_m(start_m)

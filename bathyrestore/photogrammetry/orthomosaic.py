@@ -2,11 +2,12 @@
 
 import cv2
 import numpy as np
+from numba import njit
 
 from bathyrestore.photogrammetry.block import Block
 from bathyrestore.photogrammetry.filters import TINY, enlarge, weighted_blur
-from bathyrestore.photogrammetry.lattice import Lattice, Slices, scaled
-from bathyrestore.photogrammetry.views import Pyramids, View, views_of
+from bathyrestore.photogrammetry.lattice import Lattice, Slices
+from bathyrestore.photogrammetry.views import Pyramids, View, magnified, views_of
 from bathyrestore.photogrammetry.waves import Track
 
 _GLINT_WEIGHT = ((np.arange(256) / 255) ** 6 + 1e-4 * (np.arange(256) > 0)).astype(np.float32)
@@ -33,8 +34,7 @@ def paint(
         np.maximum(best[view.cells], merit, out=best[view.cells])
 
     tracked = {track.view.photo: track for track in tracks}
-    fine, fine_m = lattice.finer(factor), enlarge(heights_m, factor)
-    total = np.zeros((*fine.shape, 4), np.float32)
+    total = np.zeros((*lattice.finer(factor).shape, 4), np.float32)
     for view, merit in zip(views, merits, strict=True):
         share = np.zeros(lattice.shape, np.float32)
         share[view.cells] = (merit / (best[view.cells] + TINY) - _NEGLIGIBLE).clip(0)
@@ -42,20 +42,25 @@ def paint(
         if not width:
             continue
         cells = (slice(top, top + height), slice(left, left + width))
-        pixels = scaled(cells, factor)
-        located = view.locate(fine.part(pixels), fine_m[pixels])
+        located = np.array(view.locate(lattice.part(cells), heights_m[cells]))
         if view.photo in tracked:
-            shift_px = _shift_px(view, tracked[view.photo], lattice, cells)
-            for position_px, change_px in zip(located, shift_px, strict=True):
-                position_px += enlarge(change_px, factor)
-        colour = view.read(*located)
-        weight = cv2.LUT(cv2.extractChannel(colour, 3), _GLINT_WEIGHT) * enlarge(
-            share[cells], factor
-        )
-        colour[..., 3] = 255
-        total[pixels] += cv2.multiply(colour, cv2.merge([weight] * 4), dtype=cv2.CV_32F)
+            located += _shift_px(view, tracked[view.photo], lattice, cells)
+        colour = view.read(*magnified(located, factor))
+        _add_colour(colour, enlarge(share[cells], factor), top * factor, left * factor, total)
     weight = cv2.extractChannel(total, 3) / 255 + TINY
     return cv2.divide(total, cv2.merge([weight] * 4), dtype=cv2.CV_8U)
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def _add_colour(
+    colour: np.ndarray, share: np.ndarray, top: int, left: int, total: np.ndarray
+) -> None:
+    for row in range(colour.shape[0]):
+        for column in range(colour.shape[1]):
+            weight = share[row, column] * _GLINT_WEIGHT[colour[row, column, 3]]
+            for band in range(3):
+                total[top + row, left + column, band] += weight * colour[row, column, band]
+            total[top + row, left + column, 3] += weight * 255
 
 
 def _merit(view: View, lattice: Lattice, heights_m: np.ndarray) -> np.ndarray:

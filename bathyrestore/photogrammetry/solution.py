@@ -87,9 +87,9 @@ def solve(
     pyramids = _store(block, cells, scratch, progress)
     matcher = Matcher(block, pyramids)
     relief = first_relief(matcher, covered.finer(unit_m / cells.survey_m / 2), progress)
-    lattice = relief.lattice.finer(2)
-
-    for number in range(1, _MOST_ROUNDS + 1):
+    # The first round only has to bring the poses and the level close, so it is coarse.
+    lattices = [relief.lattice, *[relief.lattice.finer(2)] * (_MOST_ROUNDS - 1)]
+    for number, lattice in enumerate(lattices, 1):
         found = remeasure(
             Matcher(block, pyramids), relief, lattice, f"Adjustment {number}", progress
         )

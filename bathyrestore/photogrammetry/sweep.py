@@ -8,7 +8,7 @@ from numba import njit
 
 from bathyrestore.photogrammetry.filters import Window
 from bathyrestore.photogrammetry.lattice import Lattice
-from bathyrestore.photogrammetry.views import View
+from bathyrestore.photogrammetry.views import CONTRAST_STEPS, View
 
 _STEP_PENALTY, _JUMP_PENALTY = 0.06, 0.8
 _INDEPENDENT_SHARE = 0.15
@@ -71,14 +71,15 @@ def _agreement(
     weight, weight_squares, value, value_squares, energy = sums
     pairs = window(weight * weight - weight_squares).clip(0) / 2
     products = window(value * value - value_squares)
-    return products / (window(weight * energy - value_squares) + 0.02), pairs
+    return products / (window(weight * energy - value_squares) + 0.02 * CONTRAST_STEPS**2), pairs
 
 
 @njit(cache=True, fastmath=True, nogil=True)
 def _add_view(seen: np.ndarray, top: int, left: int, sums: np.ndarray) -> None:
     for row in range(seen.shape[0]):
         for column in range(seen.shape[1]):
-            value, weight = seen[row, column, 0], seen[row, column, 1]
+            value = np.float32(seen[row, column, 0]) - np.float32(128)
+            weight = np.float32(seen[row, column, 1]) * np.float32(1 / 255)
             weighted = weight * value
             sums[0, top + row, left + column] += weight
             sums[1, top + row, left + column] += weight * weight

@@ -1,6 +1,7 @@
 """Photos as pyramids on disk, and the parts of them that look at one tile of ground."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from bathyrestore.optics.projection import pack, project_grid, project_packed
 from bathyrestore.photogrammetry.block import Block, Photo
+from bathyrestore.photogrammetry.filters import enlarge
 from bathyrestore.photogrammetry.lattice import Lattice, Slices
 from bathyrestore.photogrammetry.texture import halve, local_contrast, reduce_photo
 
@@ -16,7 +18,8 @@ MAX_VIEW_ANGLE_DEG = 58.0
 """Further from the vertical, the sky's reflection hides the bed, and relief hides the land."""
 MOST_VIEWS = 24
 MAX_COLOUR_PIXELS = 6e6
-_CONTRAST_STEPS = 40
+CONTRAST_STEPS = 40
+"""A texture's first byte is 128 and this many for each unit of contrast."""
 _DETAIL_PX = 3.0
 _SMALLEST_SIDE_PX = 48
 _FEATHER_PX = 4
@@ -51,9 +54,9 @@ class Pyramids:
         grey, clear = reduce_photo(pixels, glint, size_px(texture_reduction))
         while True:
             weight = clear * clear
-            contrast = local_contrast(grey, weight, _DETAIL_PX) * _CONTRAST_STEPS
-            layers = [contrast, weight * _feather(weight.shape) * 127]
-            store("texture", np.rint(cv2.merge(layers)).astype(np.int8))
+            contrast = local_contrast(grey, weight, _DETAIL_PX) * CONTRAST_STEPS
+            layers = [contrast + 128, weight * _feather(weight.shape) * 255]
+            store("texture", cv2.convertScaleAbs(cv2.merge(layers)))
             if min(grey.shape) < _SMALLEST_SIDE_PX:
                 break
             grey, clear = halve(grey, clear)
@@ -111,6 +114,11 @@ class View:
         return cv2.remap(self.image, columns, rows, cv2.INTER_LINEAR)
 
 
+def magnified(located: Iterable[np.ndarray], factor: int) -> list[np.ndarray]:
+    """Positions for a finer lattice. They vary so smoothly that they need no projection."""
+    return [enlarge(position_px, factor) for position_px in located]
+
+
 def views_of(
     block: Block,
     pyramids: Pyramids,
@@ -152,8 +160,8 @@ def views_of(
         left, top = ((pixels_px[seen].min(axis=0) - pad_px) * scale).clip(0).astype(int)
         right, bottom = ((pixels_px[seen].max(axis=0) + pad_px) * scale).astype(int) + 2
         image = np.array(level[top:bottom, left:right])
-        if kind == "texture":
-            image = cv2.transform(image.astype("f4"), np.diag([1 / _CONTRAST_STEPS, 1 / 127]))
+        if kind == "texture":  # OpenCV resamples four bytes a pixel twice as fast as two
+            image = image.view("<u2").astype("<u4").view(np.uint8)
         cells = [np.tile(axis, 2)[seen] for axis in probes]
         spans = [
             slice(max(int(n.min()) - _PROBE_CELLS, 0), min(int(n.max()) + _PROBE_CELLS, count))

@@ -13,7 +13,7 @@ import numpy as np
 from bathyrestore.photogrammetry.denoise import Denoised, denoise
 from bathyrestore.photogrammetry.filters import TINY, blur, enlarge, shrink
 from bathyrestore.photogrammetry.lattice import Lattice, scaled
-from bathyrestore.photogrammetry.views import View
+from bathyrestore.photogrammetry.views import CONTRAST_STEPS, View, magnified
 
 SAMPLES_PER_CELL = 2
 _TRACKING_CELLS = 1.5
@@ -51,13 +51,12 @@ class Track:
     def shift_px(self) -> np.ndarray:
         return self._east * self.shift_m[0] + self._north * self.shift_m[1]
 
-    def look(self, fine_heights_m: np.ndarray) -> None:
+    def look(self, heights_m: np.ndarray) -> None:
         """Sample the view where its displacement says that each piece of bed appears."""
-        fine = self._lattice.finer(SAMPLES_PER_CELL)
-        located = self.view.locate(fine, fine_heights_m[self.samples])
-        for position_px, change_px in zip(located, self.shift_px, strict=True):
-            position_px += enlarge(change_px, SAMPLES_PER_CELL)
-        self.contrast, self.clear = cv2.split(self.view.read(*located))
+        located = self.view.locate(self._lattice, heights_m[self.cells]) + self.shift_px
+        contrast, clear, *_ = cv2.split(self.view.read(*magnified(located, SAMPLES_PER_CELL)))
+        self.contrast = (contrast - np.float32(128)) * np.float32(1 / CONTRAST_STEPS)
+        self.clear = clear * np.float32(1 / 255)
 
     def follow(self, consensus: Sequence[np.ndarray], wave_variance: np.ndarray) -> None:
         """One Lucas-Kanade step towards the consensus, given with its slopes for a cell."""
@@ -109,12 +108,11 @@ def refine(
 
 def _consensus(tracks: Sequence[Track], heights_m: np.ndarray) -> list[np.ndarray]:
     """The mean of the views, and its slopes to the east and north."""
-    fine_m = enlarge(heights_m, SAMPLES_PER_CELL)
-    total, weight = np.zeros((2, *fine_m.shape), np.float32)
+    total, weight = np.zeros((2, *np.multiply(heights_m.shape, SAMPLES_PER_CELL)), np.float32)
     for track in tracks:
-        track.look(fine_m)
+        track.look(heights_m)
         share = track.clear * enlarge(track.trust, SAMPLES_PER_CELL)
-        total[track.samples] += share * track.contrast
+        cv2.accumulateProduct(share, track.contrast, total[track.samples])
         weight[track.samples] += share
     mean, scale = total / (weight + np.float32(0.02)), SAMPLES_PER_CELL / 8
     return [mean, cv2.Sobel(mean, -1, 1, 0, scale=scale), cv2.Sobel(mean, -1, 0, 1, scale=-scale)]
