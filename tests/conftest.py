@@ -1,7 +1,12 @@
+import os
+
 import pytest
 from click.testing import CliRunner
 
 from bathyrestore.cli.main import main
+
+# Tests run side by side, where torch's threads would only spin against each other.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")

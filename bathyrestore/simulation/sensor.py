@@ -46,16 +46,16 @@ def flare(sensor: Sensor, glint: np.ndarray) -> np.ndarray:
 
 def develop(sensor: Sensor, radiance: np.ndarray, rng: Generator | None) -> np.ndarray:
     """The stored picture. Without `rng` it is free of noise and compression."""
-    light = np.maximum(blur(radiance, sensor.blur_px) * np.float32(sensor.gain), 0)
+    light = np.maximum(blur(radiance, sensor.blur_px) * np.array(sensor.gain, np.float32), 0)
     if sensor.shoulder:
         light = cv2.addWeighted(
             np.minimum(light, 1), 1 - sensor.shoulder, np.tanh(light), sensor.shoulder, 0
         )
-    tone = cv2.pow(np.minimum(light, 1), 1 / 2.2)
+    tone: np.ndarray = cv2.pow(np.minimum(light, 1), 1 / 2.2)
     tone += sensor.contrast * tone * (1 - tone) * (2 * tone - 1)
     tone = cv2.transform(tone, sensor.saturation * np.eye(3) + (1 - sensor.saturation) / 3)
     if rng:
-        grain = rng.standard_normal(tone.shape, np.float32)
+        grain: np.ndarray = rng.standard_normal(tone.shape, np.float32)
         if sensor.noise_grain_px:  # demosaicing and denoising leave coarse, mostly grey grain
             grain = blur(cv2.transform(grain, 0.7 * np.eye(3) + 0.7), sensor.noise_grain_px)
         tone += sensor.noise * grain * (light < 1.5)

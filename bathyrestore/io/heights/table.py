@@ -1,0 +1,189 @@
+"""Points from a table as people save it: CSV, TXT, XYZ or a spreadsheet."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bathyrestore.errors import InputError
+from bathyrestore.io.heights.columns import (
+    Header,
+    holds_by_name,
+    role_of,
+    speaks_of_tide,
+    unit_in,
+)
+from bathyrestore.io.heights.numbers import parse_numbers, unit_after
+from bathyrestore.io.heights.points import Points, Status, point_batch
+from bathyrestore.io.heights.rows import HEAD_LINES, Rows, SheetRows, TextRows, count_numbers
+from bathyrestore.io.heights.source import Reading, Source, describe
+from bathyrestore.io.heights.units import METRE, Unit, unit_named
+
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_COMMENT = re.compile(r"^(#|//|%)+\s*")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    names: list[str]
+    """Empty for a table without a header."""
+    title: str
+    first_line: int
+    first_rows: list[list[str]]
+
+
+def read_table(path: Path, reading: Reading) -> Points:
+    rows = SheetRows(path, reading) if path.suffix.lower() in _SPREADSHEETS else TextRows(path)
+    layout = _find_layout(path, reading, next(iter(rows), None), rows.delimiter)
+    width = len(layout.names or layout.first_rows[0])
+    header = Header(path, reading, layout.names or [str(n + 1) for n in range(width)])
+    x, y, value = _find_columns(header, layout)
+    name = header.names[value]
+    source = describe(
+        path, reading, rows.kind, unit=unit_in(name) or _unit_in_rows(header, layout, value),
+        holds=holds_by_name(name), label=f"{name} {_datum_words(layout.title)}",
+    )  # fmt: skip
+    source.tidal |= speaks_of_tide(layout.names)
+    if not source.unit_stated and (unit := unit_named(layout.title)) not in (None, METRE):
+        raise InputError(
+            f"{path.name} mentions the {unit and unit.name} above its header, but its column "
+            f"{name} has no unit; state it with {reading.option('unit')}."
+        )
+    if len(reading.columns) < 3:
+        east, north = header.names[x], header.names[y]
+        source.assume(f"Its columns {east}, {north} and {name} are x, y and the value.")
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        columns = (x, y, value, header.id())
+        for chunk in rows:
+            yield _points(source, chunk, layout.first_line, columns, width, rows.delimiter)
+
+    return Points(source, batches, header.roles[y] == "lat", unit_in(header.names[x]))
+
+
+def _datum_words(title: str) -> str:
+    """In a title, 'lat' is a latitude more often than the lowest astronomical tide."""
+    return re.sub(r"\b[Ll]at\b", "", title)
+
+
+def _find_layout(path: Path, reading: Reading, head: Rows | None, delimiter: str) -> _Layout:
+    rows = [_tidy(row) for row in head.fields[:HEAD_LINES].to_pylist()] if head else []
+    numeric = (n for n, row in enumerate(rows) if count_numbers(row) > 2)
+    data = [n for n in numeric if not _COMMENT.match(rows[n][0])]
+    if head is None or not data:
+        raise InputError(
+            f"{path.name} has no rows of three numbers in its first {HEAD_LINES} lines; "
+            "give a table of x, y and depth or elevation."
+        )
+    first_rows = [rows[n] for n in data]
+    widths = [len(row) for row in first_rows]
+    width = max(widths, key=widths.count)
+    first_rows = [row for row in first_rows if len(row) == width]
+    # A title may hold numbers too, so the header is sought as far as the table's usual rows.
+    above = [_as_names(row, delimiter) for row in rows[: data[widths.index(width)]]]
+    wanted = {column.casefold() for column in reading.columns if not column.isdecimal()}
+    scores = [_header_score(names, wanted, width) for names in above]
+    if not any(scores):
+        title = " ".join(" ".join(row) for row in rows[: data[0]])
+        return _Layout([], title, head.lines[data[0]], first_rows)
+    at = max(range(len(scores)), key=lambda n: (scores[n], n))
+    names, title = above[at], " ".join(" ".join(row) for row in rows[:at])
+    below = rows[at + 1]
+    if not count_numbers(below) and any(map(unit_named, below)):  # a row of units
+        names = [f"{name} {unit}".strip() for name, unit in zip(names, below + [""] * len(names))]  # noqa: B905
+        at += 1
+    if delimiter == " " and len(names) != width:
+        if len(reading.columns) < 3:
+            raise Header(path, reading, names).unclear(f"its rows have {width} fields")
+        title, names = f"{title} {' '.join(names)}", []
+    return _Layout(names, title, head.lines[at + 1], first_rows)
+
+
+def _tidy(row: list[str]) -> list[str]:
+    fields = [field.strip() for field in row]
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
+
+
+def _as_names(row: list[str], delimiter: str) -> list[str]:
+    names = [_COMMENT.sub("", name).strip("'") if n == 0 else name for n, name in enumerate(row)]
+    if delimiter != " ":
+        return names
+    joined: list[str] = []
+    for word in filter(None, names):  # "Depth (US ft)" is one name
+        in_brackets = joined and re.search(r"[(\[][^)\]]*$", joined[-1])
+        if joined and (word[0] in "([" or in_brackets):
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _header_score(names: list[str], wanted: set[str], width: int) -> float:
+    """How much a row looks like the header: known names count most, and then its width."""
+    if count_numbers(names) > 2 and not any(map(role_of, names)):
+        return 0
+    known = {role_of(name) for name in names} - {None} | wanted & set(map(str.casefold, names))
+    fits = len(names) == width
+    return (min(len(known), 3) if len(known) > 1 else 0) + fits / 2
+
+
+def _find_columns(header: Header, layout: _Layout) -> tuple[int, int, int]:
+    if not layout.names and len(header.reading.columns) < 3:
+        if len(header.names) == 3:
+            return 0, 1, 2
+        raise header.unclear("no header that names them")
+    x, y = header.coordinates()
+    value = header.value()
+    if value is None:
+        raise header.unclear("none is plainly a depth or an elevation")
+    if len({x, y, value}) < 3:
+        raise header.unclear("one was named twice")
+    return x, y, value
+
+
+def _unit_in_rows(header: Header, layout: _Layout, value: int) -> Unit | None:
+    """A unit written after the values, or in a column of its own."""
+    rows = [row for row in layout.first_rows if len(row) > value]
+    units = {unit_after(row[value]) for row in rows}
+    for column, name in enumerate(header.names):
+        if re.search(r"(?i)units?$", name):
+            units |= {unit_named(row[column]) for row in rows if len(row) > column}
+    if len(units - {None}) > 1:
+        raise InputError(f"{header.path.name} mixes units of length; convert its values to one.")
+    return next(iter(units - {None}), None)
+
+
+def _points(
+    source: Source,
+    rows: Rows,
+    first_line: int,
+    columns: tuple[int, int, int, int | None],
+    width: int,
+    delimiter: str,
+) -> pa.RecordBatch:
+    offsets = rows.fields.offsets.to_numpy()
+    texts = pc.utf8_trim_whitespace(rows.fields.values)
+    filled_before = np.r_[0, np.cumsum(pc.binary_length(texts).to_numpy() > 0)]
+    starts, ends = offsets[:-1], offsets[1:]
+    kept = (filled_before[ends] > filled_before[starts]) & (rows.lines >= first_line)
+    starts, ends = starts[kept], ends[kept]
+
+    def column(index: int) -> pa.Array:
+        return texts.take(pa.array(starts + index, mask=starts + index >= ends))
+
+    # An extra field, or between spaces a missing one, would put values under the wrong names.
+    shifted = filled_before[ends] > filled_before[np.minimum(starts + width, ends)]
+    if delimiter == " ":
+        shifted |= ends - starts < width
+    x, y, value, id_ = columns
+    return point_batch(
+        source, rows.lines[kept], parse_numbers(column(x)), parse_numbers(column(y)),
+        parse_numbers(column(value), source.unit), None if id_ is None else column(id_),
+        shifted * Status.WRONG_NUMBER_OF_FIELDS,
+    )  # fmt: skip

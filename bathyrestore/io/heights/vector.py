@@ -1,0 +1,144 @@
+"""Points and polygons from vector files, and points written to a GeoPackage."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj import CRS
+
+from bathyrestore.errors import InputError
+from bathyrestore.io.heights.columns import Header, holds_by_name, speaks_of_tide, unit_in
+from bathyrestore.io.heights.crs import WGS84
+from bathyrestore.io.heights.numbers import parse_numbers
+from bathyrestore.io.heights.points import BATCH_POINTS, Points, point_batch
+from bathyrestore.io.heights.source import Reading, choose_layer, describe
+
+_WKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
+
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (DataSourceError, DataLayerError, pa.ArrowException):
+        raise InputError(
+            f"{path.name} is damaged, incomplete or no vector file; export it again as GeoPackage."
+        ) from None
+
+
+def layers_of(path: Path) -> dict[str, str]:
+    """Each layer's kind of geometry, by name; none if this is no vector file."""
+    try:
+        return {name: kind for name, kind in pyogrio.list_layers(path) if kind}
+    except DataSourceError:
+        return {}
+
+
+def _crs_of(declared: str | None) -> CRS | None:
+    crs = CRS.from_user_input(declared) if declared else None
+    if crs is None or crs.name.startswith("Undefined"):
+        return None
+    # GDAL calls all GeoJSON with heights ellipsoidal, whatever its author meant.
+    return WGS84 if crs.to_epsg(100) == 4979 else crs
+
+
+def read_vector(path: Path, reading: Reading) -> Points:
+    """Points, or the vertices of lines, with heights from a field or else from the geometry."""
+    names = [name for name, kind in layers_of(path).items() if "Polygon" not in kind]
+    if not names:
+        raise InputError(
+            f"{path.name} is damaged, or holds no points; export the soundings again as points."
+        )
+    layer = names[choose_layer(path, reading, names, "layer")]
+    with _refusing_damage(path):
+        info = pyogrio.read_info(path, layer=layer)
+    header = Header(path, reading, info["fields"])
+    value, id_ = header.value(), header.id()
+    if value is None and not info["geometry_type"].endswith(("Z", "Unknown")):
+        raise InputError(
+            f"{path.name} has no field that is plainly a depth or an elevation, among "
+            f"{', '.join(header.names) or 'none'}; name it with {reading.option('columns')}."
+        )
+    name = "" if value is None else header.names[value]
+    crs = _crs_of(info["crs"])
+    west, south, east, north = info["total_bounds"] or (0, 0, 0, 0)
+    if crs and crs.is_geographic and (max(-south, north) > 90 or max(-west, east) > 360):
+        crs = None  # GeoJSON without a CRS is said to be in degrees, even when it is not
+    source = describe(
+        path, reading, info["driver"], crs, unit_in(name), holds_by_name(name), label=name
+    )
+    source.tidal |= speaks_of_tide(header.names)
+    if not reading.columns:
+        source.assume(f"Its values are in the field {name}." if name else "Its values are its z.")
+    fields = [header.names[index] for index in (value, id_) if index is not None]
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        options = {"columns": fields, "batch_size": BATCH_POINTS, "use_pyarrow": True}
+        first = 1
+        with _refusing_damage(path), pyogrio.open_arrow(path, layer, **options) as (meta, reader):
+            for batch in reader:
+                xyz, feature = _vertices(batch[meta["geometry_name"] or "wkb_geometry"])
+                values = xyz[:, 2]
+                if name:
+                    values = parse_numbers(batch[name], source.unit)[feature]
+                ids = None if id_ is None else batch[header.names[id_]].take(feature)
+                yield point_batch(source, first + feature, xyz[:, 0], xyz[:, 1], values, ids)
+                first += len(batch)
+
+    return Points(source, batches)
+
+
+def _vertices(wkb: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """x, y and z of each vertex, and its feature. A feature with no geometry gets one of NaN."""
+    shapes = shapely.from_wkb(wkb.to_numpy(zero_copy_only=False), on_invalid="ignore")
+    xyz, feature = shapely.get_coordinates(shapes, include_z=True, return_index=True)
+    bare = np.flatnonzero(shapely.get_num_coordinates(shapes) == 0)
+    places = np.searchsorted(feature, bare)
+    return np.insert(xyz, places, np.nan, axis=0), np.insert(feature, places, bare)
+
+
+def read_polygons(path: Path) -> tuple[shapely.Geometry, CRS | None]:
+    """The union of a file's polygons."""
+    layers = [n for n, kind in layers_of(path).items() if "Polygon" in kind or kind == "Unknown"]
+    if len(layers) == 1:
+        with _refusing_damage(path):
+            meta, _, wkb, _ = pyogrio.raw.read(path, layer=layers[0], columns=[], force_2d=True)
+        shapes = shapely.make_valid(shapely.from_wkb(wkb, on_invalid="fix"))
+        union = shapely.union_all(shapes[shapely.area(shapes) > 0])
+        if not union.is_empty:
+            crs = _crs_of(meta["crs"])
+            in_degrees = crs is None or not crs.is_geographic or max(map(abs, union.bounds)) <= 360
+            return union, crs.to_2d() if crs and in_degrees else None
+    raise InputError(
+        f"{path.name} does not hold exactly one layer of polygons; save the area by itself as "
+        "GeoPackage, Shapefile or GeoJSON."
+    )
+
+
+def append_points(
+    path: Path,
+    x: np.ndarray,
+    y: np.ndarray,
+    fields: dict[str, pa.Array],
+    crs: CRS | None,
+    metadata: dict[str, str],
+    indexed: bool,
+) -> None:
+    """Add points to a GeoPackage's layer `checks`; those without a position get no geometry."""
+    wkb = np.empty(len(x), _WKB_POINT)
+    wkb["order"], wkb["type"], wkb["x"], wkb["y"] = 1, 1, x, y
+    valid = np.packbits(np.isfinite(x) & np.isfinite(y), bitorder="little")
+    offsets = np.arange(len(x) + 1, dtype=np.int32) * _WKB_POINT.itemsize
+    buffers = [pa.py_buffer(array) for array in (valid, offsets, wkb.view(np.uint8))]
+    table = pa.table(fields | {"geom": pa.Array.from_buffers(pa.binary(), len(x), buffers)})
+    pyogrio.write_arrow(
+        table, path, layer="checks", driver="GPKG", geometry_name="geom", geometry_type="Point",
+        crs=crs.to_wkt() if crs else 'LOCAL_CS["Undefined Cartesian SRS"]', append=path.exists(),
+        layer_metadata=metadata, dataset_options={"VERSION": "1.2"},
+        layer_options={"SPATIAL_INDEX": "YES" if indexed else "NO"},
+    )  # fmt: skip

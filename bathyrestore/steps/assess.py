@@ -1,0 +1,130 @@
+"""`assess`: compare surfaces with a reference, and write the accuracy report."""
+
+import glob
+import logging
+import re
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import numpy as np
+from affine import Affine
+
+from bathyrestore.assessment.adjustment import read_adjustment
+from bathyrestore.assessment.checks import Outputs
+from bathyrestore.assessment.comparison import Assessment, surface_names
+from bathyrestore.assessment.page import render_page
+from bathyrestore.assessment.summary import opening_sentences, warnings_of
+from bathyrestore.errors import SettingsError
+from bathyrestore.io.atomic import write_bytes, write_json
+from bathyrestore.io.geotiff import Grid, HeightTags, write_heights
+from bathyrestore.runtime.progress import Progress, silent
+from bathyrestore.runtime.resume import OutputFolder, fingerprint
+from bathyrestore.settings.assess import AssessOptions, AssessSettings
+from bathyrestore.steps.outcome import Outcome
+
+logger = logging.getLogger(__name__)
+
+_FILES = {"report": "report.html", "report_json": "report.json", "bins": "bins.csv"}
+_CHECKS = "checks.gpkg"
+_ABOVE_ALL_LAND_M = 9000.0
+_ERROR_SUFFIX = "_error.tif"
+_SIDECARS = ("prj", "dbf", "shx", "cpg", "tfw", "wld", "hdr", "xml", "msk", "gpkg-wal")
+
+
+def assess(settings: AssessSettings, progress: Progress = silent) -> Outcome:
+    folder = settings.output
+    files = {role: folder / name for role, name in _FILES.items()}
+    rasters = _error_rasters(settings)
+    inputs = _inputs(settings)
+    for path in [*files.values(), *rasters, folder / _CHECKS]:
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise SettingsError(
+                f"{path} is an input, which is never changed; choose another --output."
+            )
+    key = fingerprint(inputs, settings.recorded())
+    with OutputFolder(folder) as output:
+        result = output.finished("assess", key)
+        if result is None:
+            written, result = _write_report(settings, output, files, rasters, progress)
+            stale = {*folder.glob(f"*{_ERROR_SUFFIX}"), folder / _CHECKS} - {*written}
+            output.discard(stale)
+            output.record("assess", key, written, result)
+    for warning in result["warnings"]:
+        logger.warning(warning)
+    if result["has_points"]:
+        files["checks"] = folder / _CHECKS
+    return Outcome([*result["summary"], f"Report: {files['report']}"], files)
+
+
+def _write_report(
+    settings: AssessSettings,
+    output: OutputFolder,
+    files: dict[str, Path],
+    rasters: list[Path],
+    progress: Progress,
+) -> tuple[list[Path], dict[str, Any]]:
+    adjustment = read_adjustment(settings.reconstruction) if settings.reconstruction else None
+    with ExitStack() as stack:
+        assessment = Assessment(settings, stack, scratch=output.path)
+        has_points = assessment.checks.noun == "points"
+        written = [*files.values(), *rasters, *[output.path / _CHECKS] * has_points]
+        output.claim(written)
+        results = assessment.run(Outputs(rasters, output.path / _CHECKS, stack), progress)
+        page = render_page(results, adjustment)
+    report = results.report
+    write_json(files["report_json"], report.as_json())
+    write_bytes(files["bins"], report.as_csv())
+    write_bytes(files["report"], page.encode())
+    summary = [line for surface in report.surfaces for line in opening_sentences(report, surface)]
+    return written, {"summary": summary, "warnings": warnings_of(report), "has_points": has_points}
+
+
+def _error_rasters(settings: AssessSettings) -> list[Path]:
+    stems = [
+        re.sub(r"[^\w.-]+", "_", str(Path(n).with_suffix("")))
+        for n in surface_names(settings.surfaces)
+    ]
+    folded = [stem.casefold() for stem in stems]
+    stems = [f"{s}_{n + 1}" if folded.count(folded[n]) > 1 else s for n, s in enumerate(stems)]
+    return [settings.output / f"{stem}{_ERROR_SUFFIX}" for stem in stems]
+
+
+def _inputs(settings: AssessSettings) -> list[Path]:
+    """Every file that is read, with sidecars: a Shapefile's depths are in its .dbf."""
+    named = [value for name, value in settings if isinstance(value, Path) and name != "output"]
+    return [
+        sibling
+        for path in [*settings.surfaces, *named]
+        for sibling in [path, *sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))]
+        if sibling is path or sibling.name.lower().endswith(_SIDECARS)
+    ]
+
+
+def check_reference(
+    reference: Path,
+    options: AssessOptions,
+    crs: Any,
+    bounds: tuple[float, float, float, float],
+    water_level_m: float | Literal["none"] | None = None,
+) -> None:
+    """Raise what `assess` would for a reference that is unreadable, ambiguous or elsewhere.
+
+    `bounds` are the block's rough west, south, east and north. Give the water level if it is
+    known, so that depths read as elevations are caught too.
+    """
+    west, south, east, north = bounds
+    side = max(east - west, north - south) / 64
+    width, height = (max(1, round(size / side)) for size in (east - west, north - south))
+    grid = Grid(crs, Affine(side, 0, west, 0, -side, north), width, height)
+    with ExitStack() as stack:
+        # An empty surface stands in for the one to come. An unknown level submerges everything.
+        block = Path(stack.enter_context(TemporaryDirectory()), "block.tif")
+        write_heights(block, grid, np.full((height, width), np.nan), HeightTags("elevation"), {})
+        settings = AssessSettings(
+            **options.of(AssessOptions), surfaces=(block,), reference=reference,
+            output=block.parent,
+            water_level_m=_ABOVE_ALL_LAND_M if water_level_m is None else water_level_m,
+        )  # fmt: skip
+        Assessment(settings, stack, names=["the photos' area"])

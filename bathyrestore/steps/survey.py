@@ -1,0 +1,81 @@
+"""The `survey` command: restore, reconstruct and assess."""
+
+import json
+from typing import Literal
+
+from bathyrestore.errors import SettingsError
+from bathyrestore.io.captures import group_captures
+from bathyrestore.io.discovery import find_images
+from bathyrestore.runtime.progress import Progress, silent
+from bathyrestore.runtime.resume import OutputFolder, fingerprint
+from bathyrestore.settings.assess import AssessOptions, AssessSettings
+from bathyrestore.settings.reconstruct import ReconstructOptions, ReconstructSettings
+from bathyrestore.settings.restore import RestoreOptions
+from bathyrestore.settings.survey import SurveySettings
+from bathyrestore.steps.assess import assess, check_reference
+from bathyrestore.steps.capture_job import CaptureJob
+from bathyrestore.steps.outcome import Outcome
+from bathyrestore.steps.reconstruct import check_reconstruct, reconstruct
+from bathyrestore.steps.restore import planned_outputs, run_captures
+
+
+def survey(settings: SurveySettings, progress: Progress = silent) -> Outcome:
+    _check(settings)
+    outcome = _restore(settings, progress)
+    outcome += _reconstruct(settings, outcome, progress)
+    if settings.reference is None:
+        return outcome
+    description = outcome.outputs["reconstruction"]
+    level_m = json.loads(description.read_bytes())["water_level_m"]
+    assessment = AssessSettings(
+        surfaces=(outcome.outputs["dsm"],),
+        reference=settings.reference,
+        output=settings.output,
+        water_level_m="none" if level_m is None else level_m,
+        reconstruction=description,
+        **settings.of(AssessOptions),
+    )
+    return outcome + assess(assessment, progress)
+
+
+def _check(settings: SurveySettings) -> None:
+    """Whatever the later steps would refuse, found before the first starts."""
+    options = settings.of(ReconstructOptions)
+    site = check_reconstruct(
+        ReconstructSettings(photos=settings.photos, output=settings.output, **options)
+    )
+    if settings.reference:
+        level_m: float | Literal["none"] | None
+        level_m = None if settings.water_level_m == "auto" else settings.water_level_m
+        check_reference(settings.reference, settings, site.crs, site.bounds_m, level_m)
+
+
+def _restore(settings: SurveySettings, progress: Progress) -> Outcome:
+    restored, masks = settings.output / "restored", settings.output / "masks"
+    captures = group_captures(find_images([settings.photos], settings.output))
+    job = CaptureJob(RestoreOptions(**settings.of(RestoreOptions)), restored, masks, "colmap")
+    if any(map(settings.photos.resolve().is_relative_to, (restored.resolve(), masks.resolve()))):
+        raise SettingsError(f"{settings.photos} would be rewritten; choose another --output.")
+    with OutputFolder(settings.output) as folder:
+        # A photo taken out of the block since the last run must leave the reconstruction too.
+        wanted = {path for paths in planned_outputs(job, captures) for path in paths}
+        folder.discard({*restored.rglob("*"), *masks.rglob("*")} - wanted)
+        outcome = run_captures(job, captures, folder, "restore", progress)
+    return Outcome([], outcome.outputs | {"restored": restored, "masks": masks}, outcome.failures)
+
+
+def _reconstruct(settings: SurveySettings, restoration: Outcome, progress: Progress) -> Outcome:
+    reconstruction = ReconstructSettings(
+        photos=restoration.outputs["restored"],
+        masks=restoration.outputs["masks"],
+        output=settings.output,
+        **settings.of(ReconstructOptions),
+    )
+    dsm = [settings.output / "dsm.tif"]
+    before = fingerprint(dsm)
+    try:
+        return reconstruct(reconstruction, progress)
+    finally:
+        if fingerprint(dsm) != before:  # an earlier report describes another surface
+            with OutputFolder(settings.output) as folder:
+                folder.discard_job("assess")
