@@ -46,7 +46,7 @@ def random_sky(rng: Generator, sight: np.ndarray, sea: SeaState) -> Sky:
     if rng.random() < 0.3:
         elevation_deg, azimuth_deg = rng.uniform(25, 70), rng.uniform(0, 360)
     else:
-        slope, heading = sea.rms_slope * rng.uniform(0.5, 3.3), rng.uniform(0, 2 * math.pi)
+        slope, heading = sea.rms_slope * rng.uniform(0.7, 3.5), rng.uniform(0, 2 * math.pi)
         facet = np.array([slope * math.sin(heading), slope * math.cos(heading), 1])
         east, north, up = sight - 2 * facet * (sight @ facet) / (facet @ facet)
         elevation_deg = max(20, math.degrees(math.atan2(up, math.hypot(east, north))))
@@ -61,7 +61,7 @@ def random_sky(rng: Generator, sight: np.ndarray, sea: SeaState) -> Sky:
         radiance=(red, green, blue),
         aureole=log_uniform(rng, 0.03, 1.5) * (rng.random() < 0.7),
         cloud_contrast=rng.uniform(0.5, 3) * (overcast or rng.random() < 0.2),
-        caustic_strength=rng.uniform(0.15, 1) * (rng.random() < 0.8),
+        caustic_strength=rng.uniform(0.15, 1) * (rng.random() < 0.7),
         glint_limit=log_uniform(rng, 0.5, 100),
     )
 
@@ -72,11 +72,11 @@ def random_sensor(rng: Generator, radiance: np.ndarray) -> Sensor:
     exposure = min(log_uniform(rng, 0.09, 0.5) / mean.max(), 1.1 / np.percentile(radiance, 98))
     balance = (mean.mean() / mean) ** rng.uniform(0, 0.2) * tint(rng, (1, 1, 1), 0.04)
     red, green, blue = (exposure * balance).tolist()
-    noise = log_uniform(rng, 0.002, 0.016)
-    if rng.random() < 0.35:
+    noise = log_uniform(rng, 0.002, 0.012)
+    if rng.random() < 0.4:
         return Sensor(
             (red, green, blue),
-            blur_px=rng.uniform(0, 0.6),
+            blur_px=rng.uniform(0, 0.5),
             bloom=rng.uniform(0, 0.02) * (rng.random() < 0.4),
             fringe=0,
             noise=noise,
@@ -85,7 +85,7 @@ def random_sensor(rng: Generator, radiance: np.ndarray) -> Sensor:
     east_px, south_px = rng.uniform(-4, 4, 2) * (rng.random() < 0.3)
     return Sensor(
         (red, green, blue),
-        blur_px=rng.uniform(0.25, 1.1),
+        blur_px=rng.uniform(0.25, 1.0),
         bloom=log_uniform(rng, 0.005, 0.15),
         bloom_px=rng.uniform(1.2, 4),
         fringe=rng.uniform(0, 0.6),

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bathyrestore.optics.camera import Camera, Lens
+from bathyrestore.optics.interface import SEAWATER_INDEX
 from bathyrestore.simulation.conditions import random_sea, random_sensor, random_sky, random_water
 from bathyrestore.simulation.flight import looking_down
 from bathyrestore.simulation.materials import mixed_bed, photo_patch
@@ -23,7 +24,9 @@ SENSOR_WIDTH_MM = 36
 PIXEL_RANGE_M = (0.01, 0.25)
 SHORE_SHARE = 0.2
 OBJECT_SHARE = 0.22
-FOAM_SHARE = 0.05
+FOAM_SHARE = 0.04
+CALM_SHARE = 0.55
+"""Scenes whose waves move the bed by under two pixels, so that its detail must be kept."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +56,16 @@ def render_pair(rng: Generator, side_px: int, textures: Textures, land_share: fl
         return Pair(picture, picture, picture, picture, {"kind": "land"})
 
     water, sea = random_water(rng), random_sea(rng, pixel_m)
-    sky = random_sky(rng, sight, sea)
     shore = rng.random() < SHORE_SHARE
     visible_m = 1.0 / water.attenuation_per_m.min()
-    depth_m = min(rng.uniform(0.6, 3.2) ** 2, visible_m * log_uniform(rng, 0.3, 3))
-    ground = _random_ground(rng, camera, sight, pixel_m, depth_m, shore, textures)
+    depth_m = min(rng.uniform(0.5, 3.1) ** 2, visible_m * log_uniform(rng, 0.3, 3))
+    if rng.random() < CALM_SHARE:
+        wobble_px = log_uniform(rng, 0.25, 2)
+        slope = wobble_px * pixel_m / (depth_m * (1 - 1 / SEAWATER_INDEX))
+        slope = float(np.clip(slope, 0.02, sea.rms_slope))
+        sea = replace(sea, rms_slope=slope, roughness=min(sea.roughness, slope / 5))
+    sky = random_sky(rng, sight, sea)
+    ground = _random_ground(rng, camera, sight, 0.75 * pixel_m, depth_m, shore, textures)
     wavy = render(rng, camera, ground, water, sky, sea)
     calm = render(rng, camera, ground, water, sky, None)
     bare = render(
@@ -124,19 +132,19 @@ def _random_ground(
     rng: Generator,
     camera: Camera,
     sight: np.ndarray,
-    pixel_m: float,
+    cell_m: float,
     depth_m: float,
     shore: bool,
     textures: Textures,
 ) -> Ground:
-    side = round(1.6 * camera.lens.width_px)  # room for any heading
+    side = round(2 * camera.lens.width_px * (sight @ sight) / sight[2] ** 2)  # for any heading
     middle_m = sight[:2] / -sight[2] * (camera.centre_m[2] + (0 if shore else 0.73 * depth_m))
-    west_m, south_m = middle_m - side * pixel_m / 2
+    west_m, south_m = middle_m - side * cell_m / 2
     heading = rng.uniform(0, 2 * math.pi)
-    north, east = np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]  # type: ignore[misc]
+    north, east = np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
     seaward = east * math.sin(heading) + north * math.cos(heading)
     relief = fractal(rng, (side, side), side / 4, 0.45)
-    steepest_m = 0.15 * side * pixel_m
+    steepest_m = 0.15 * side * cell_m
     if shore:
         inshore = rng.uniform(-0.3, 0.3) - seaward + rng.uniform(0.02, 0.3) * relief
         elevation_m = np.minimum(min(depth_m, 2 * steepest_m) * inshore, 0.3)
@@ -144,11 +152,9 @@ def _random_ground(
         shape = rng.uniform(0, 0.8) * seaward + rng.uniform(0, 0.25) * relief
         elevation_m = np.minimum(min(depth_m, steepest_m) * shape - depth_m, -0.05)
     # Land lends its patterns only where the water's colour shows that they are submerged.
-    photos = (
-        textures.land if depth_m > 1.5 and not shore and rng.random() < 0.5 else textures.seabed
-    )
-    albedo = mixed_bed(rng, (side, side), pixel_m, photos)
-    return Ground(elevation_m.astype(np.float32), albedo, (west_m, south_m), pixel_m)
+    photos = textures.land if depth_m > 1 and not shore and rng.random() < 0.6 else textures.seabed
+    albedo = mixed_bed(rng, (side, side), cell_m, photos)
+    return Ground(elevation_m.astype(np.float32), albedo, (west_m, south_m), cell_m)
 
 
 def _dry_scene(rng: Generator, side_px: int, pixel_m: float, textures: Textures) -> np.ndarray:
