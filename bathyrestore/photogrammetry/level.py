@@ -1,5 +1,6 @@
 """Settling the water level from the rays, the waterline and the user's word, or refusing to."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +13,6 @@ from bathyrestore.photogrammetry.orientation import FREE_LEVEL_SD_M, adjust, wit
 from bathyrestore.photogrammetry.priors import UNKNOWN_DATUM_SD_M, has_rtk
 from bathyrestore.photogrammetry.waterline import Waterline
 
-WATERLINE_SD_M = 0.03
-"""What swash and wet sand may add to every mark of the waterline alike."""
 _HELD_SD_M = 1e-4
 _VOUCHED_DATUM_SD_M = 0.5
 _LEVEL_TOLERANCE_M = 0.15
@@ -36,6 +35,10 @@ class Levelled:
     waterline: Waterline | None = None
     solved_m: float | None = None
     """The level that the photos give by themselves, in the frame of their positions."""
+
+    @property
+    def waterline_sd_m(self) -> float:
+        return self.waterline.sd_m if self.waterline else 0.0
 
 
 def adjust_to_water(block: Block, waterline: Waterline | None, request: LevelRequest) -> Levelled:
@@ -85,6 +88,7 @@ def settle(state: Levelled, request: LevelRequest) -> tuple[Levelled, float]:
     if not has_rtk(state.block.photos):
         return state, request.given_m - solved_m
     sd_m = Adjustment(state.block, state.evidence).precision().level_sd_m
+    sd_m = math.hypot(sd_m, state.waterline_sd_m)
     if abs(request.given_m - solved_m) > _LEVEL_TOLERANCE_M + 4 * sd_m:
         raise _contradiction(request, solved_m, f"± {2 * sd_m:.2f} m")
     evidence = replace(state.evidence, level_m=request.given_m, level_sd_m=_HELD_SD_M)

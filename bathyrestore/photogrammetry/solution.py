@@ -126,7 +126,7 @@ def choose_cells(block: Block, given_m: float | None) -> Cells:
     """Four ground pixels, or what the waves call for: their blur grows with the depth."""
     pixel_m = block.ground_pixel_m
     depths_m = block.water.depth_m(block.points_m[:, 2])
-    waves_m = min(0.1 + 0.025 * np.median(depths_m), 0.25) if block.water.exists else 0
+    waves_m = min(0.14 + 0.025 * np.median(depths_m), 0.25) if block.water.exists else 0
     natural_m = max(4 * pixel_m, waves_m)
     decade = 10.0 ** math.floor(math.log10(natural_m))
     rounded_m = decade * _ROUND_CELLS[abs(np.log(_ROUND_CELLS * decade / natural_m)).argmin()]
@@ -141,7 +141,7 @@ def choose_cells(block: Block, given_m: float | None) -> Cells:
         return output_m * 2.0 ** round(math.log2(size_m / output_m))
 
     matching_m = min(output_m, nearest(natural_m))
-    survey_m = max(nearest(block.footprint_m / _SURVEY_CELLS_A_PHOTO), matching_m)
+    survey_m = max(nearest(max(block.footprint_m / _SURVEY_CELLS_A_PHOTO, waves_m)), matching_m)
     lens = block.lenses[np.bincount(block.lens_of).argmax()]
     colour_m = pixel_m * max(math.sqrt(lens.width_px * lens.height_px / MAX_COLOUR_PIXELS), 1)
     ortho_m = min(max(nearest(colour_m), matching_m / 4), matching_m)

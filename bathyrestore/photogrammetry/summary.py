@@ -12,7 +12,6 @@ from bathyrestore import __version__
 from bathyrestore.photogrammetry.adjustment import residuals_px
 from bathyrestore.photogrammetry.block import Block, Photo
 from bathyrestore.photogrammetry.deliverables import Overview
-from bathyrestore.photogrammetry.level import WATERLINE_SD_M
 from bathyrestore.photogrammetry.orientation import parts_of
 from bathyrestore.photogrammetry.priors import has_rtk, lens_sd, positions_of
 from bathyrestore.photogrammetry.site import Site
@@ -37,7 +36,7 @@ def summarise(
     wet = block.water.depth_m(block.points_m[block.ties.point, 2]) > 0
     parts = parts_of(block)
     waterline = levelled.waterline
-    level_sd_m = math.hypot(solution.precision.level_sd_m, WATERLINE_SD_M)
+    level_sd_m = math.hypot(solution.precision.level_sd_m, levelled.waterline_sd_m)
     other_frame = "water_level" if solution.frame_shift_m else "gps"
     content = {
         "format": FORMAT,

@@ -9,7 +9,6 @@ import numpy as np
 from bathyrestore.photogrammetry.dense import MARGIN_CELLS, Measured
 from bathyrestore.photogrammetry.filters import TINY, shrink, weighted_blur
 from bathyrestore.photogrammetry.lattice import Lattice, Slices, Tile, scaled
-from bathyrestore.photogrammetry.level import WATERLINE_SD_M
 from bathyrestore.photogrammetry.orthomosaic import paint
 from bathyrestore.photogrammetry.solution import Solution
 from bathyrestore.photogrammetry.sweep import view_count
@@ -17,7 +16,7 @@ from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import map_tasks
 
 _SDS_IN_BOUND = 1.96
-_WORST_BOUND_M = 1.0
+_WORST_BOUND_M = 0.75
 """A depth that matching leaves less certain than this is not kept."""
 _ROUNDS = 3
 _FOAM_GREY_LEVEL = 215
@@ -46,7 +45,7 @@ def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTil
         round(cells.output_m / cells.matching_m),
     )
     coarse = solution.lattice(8 * cells.survey_m)
-    block_sd_m = np.hypot(precision.depth_sd_m, WATERLINE_SD_M * bool(solution.levelled.waterline))
+    block_sd_m = np.hypot(precision.depth_sd_m, solution.levelled.waterline_sd_m)
     block_sd_m = coarse.spread(precision.points_m, block_sd_m, 2 * coarse.cell_m)
 
     def work(tile: Tile) -> SurfaceTile:

@@ -1,25 +1,38 @@
-"""The waterline: a contour of the relief along which the ground turns darker, with dry colours
-above it, and red fading with depth below it."""
+"""The waterline: a contour of the relief across which the ground turns darker, and below which,
+but not above, red fades with depth.
+
+Rocks and weed make far stronger edges, so every cell has only a bounded vote, and the votes are
+pooled along the whole contour.
+"""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import correlate1d
+from scipy.signal import find_peaks
 
 from bathyrestore.photogrammetry.dense import Relief
 from bathyrestore.photogrammetry.filters import blur
 
-_PATCH_CELLS = 32
-_BINS, _BINS_PER_CELL = 320, 10
-_LEAST_LENGTH_CELLS = 14
-_LEAST_STEP = 0.025
-_TOLERANCE_CELLS = 0.35
-_STEEPEST_WATER = 0.03
-_LEAST_MARKS, _LEAST_SUPPORT = 4, 0.45
+_BINS_PER_CELL = 10
+_OFFSETS = np.arange(-24, 25)
+_NARROW, _WIDE = (np.exp(-0.5 * (_OFFSETS / sigma) ** 2) for sigma in (1.5, 8))
+_RIDGE = _NARROW - _WIDE * _NARROW.sum() / _WIDE.sum()
+"""Responds to a step at one height, and not to a gradual change."""
+_CELLS_A_VOTE = 2.5
+"""Neighbouring cells vote alike."""
+_LEAST_SCORE = 4.5
+_STEEPEST_WATER, _GREATEST_FALL_M = 0.02, 3.0
+_TILT_PENALTY = 1.5
 _DRY_REDNESS = -0.2
-"""The logarithm of red over green. Sand, rock and dry grass exceed it; a bed 1 m down does not."""
-_LEAST_FADING_PER_M = 0.04
+"""The logarithm of red over green. Sand, rock and dry grass exceed it; a bed 2 m down does not."""
+_LEAST_FADING_PER_M, _USUAL_FADING_PER_M = 0.06, 0.15
+_ONSET_TOLERANCE_BINS = 6
+_STEP_SD_M, _ONSET_SD_M = 0.03, 0.1
+_MOST_CANDIDATES = 20
+_PATCH_CELLS = 32
+_LEAST_MARKS = 3
 
 
 @dataclass(frozen=True)
@@ -30,136 +43,144 @@ class Waterline:
     """How far above their mean the plane through them lies, at each."""
     scatter_m: float
     """Their standard deviation about that plane."""
+    sd_m: float
+    """What swash and wet sand may add to all of them alike."""
 
-    @property
-    def level_m(self) -> float:
-        return float(np.median(self.marks_m[:, 2]))
+
+@dataclass(frozen=True)
+class _Votes:
+    """One entry a cell, for the cells that may lie near a shore."""
+
+    points_m: np.ndarray
+    patch: np.ndarray
+    step: np.ndarray
+    """Towards 1 if the ground is brighter uphill."""
+    redness: np.ndarray
+    reddening: np.ndarray
+    rise_m: np.ndarray
+    """The rise over which `reddening` was measured."""
+    bin_m: float
 
 
 def find_waterline(relief: Relief, colours: np.ndarray) -> Waterline | None:
     """None if no contour is clearly a shore."""
-    cell_m = relief.lattice.cell_m
-    logs = np.log(colours[..., :2] + np.float32(8))
-    usable = cv2.erode((relief.valid & (colours[..., 3] > 0)).view(np.uint8), np.ones((3, 3))) > 0
-    if not usable.any():
+    votes = _votes(relief, colours)
+    if len(votes.step) < _PATCH_CELLS**2:
         return None
-    patches = _Patches(relief, logs.mean(axis=2), usable)
-    marks_m, steps = patches.strongest_steps()
-    tolerance_m = _TOLERANCE_CELLS * cell_m
-    # A terrace or a tide mark can outvote the shore, so the next best planes are tried too.
-    for _ in range(4):
+    # A terrace or a tide mark can outvote the shore, so the next best contours are tried too.
+    parallel = None
+    for _, slope, level_m in _candidates(votes)[:_MOST_CANDIDATES]:
+        above_m = votes.points_m[:, 2] - votes.points_m[:, :2] @ slope - level_m
+        onset_m = _onset_of_fading_m(votes, above_m)
+        if not _parts_land_from_water(votes, above_m - onset_m):
+            continue
+        marks_m = _marks(votes, above_m)
         if len(marks_m) < _LEAST_MARKS:
-            break
-        plane, on = _best_plane(marks_m, steps, tolerance_m)
-        above_m = relief.heights_m - _plane_at(
-            plane, relief.lattice.xs_m, relief.lattice.ys_m[:, None]
-        )
-        support = on.sum() / max(patches.crossed_by(plane), 1)
-        if (
-            on.sum() >= _LEAST_MARKS
-            and support >= _LEAST_SUPPORT
-            and _parts_land_from_water(
-                above_m[usable], (logs[..., 0] - logs[..., 1])[usable], cell_m
-            )
-        ):
-            fitted_m = _plane_at(plane, marks_m[on, 0], marks_m[on, 1])
-            scatter_m = np.sqrt(((marks_m[on, 2] - fitted_m) ** 2).sum() / (on.sum() - 2))
-            return Waterline(marks_m[on], fitted_m - fitted_m.mean(), float(scatter_m))
-        marks_m, steps = marks_m[~on], steps[~on]
-    return None
+            continue
+        if abs(onset_m) < _ONSET_TOLERANCE_BINS * votes.bin_m:
+            return _through(marks_m, _STEP_SD_M)
+        # The edge of the wet sand runs level with the water, but above it.
+        parallel = parallel or _through(marks_m + np.array([0, 0, onset_m]), _ONSET_SD_M)
+    return parallel
 
 
-class _Patches:
-    """For square patches of ground, the step in brightness across each contour."""
+def _votes(relief: Relief, colours: np.ndarray) -> _Votes:
+    red, green = cv2.split(np.log(colours[..., :2] + np.float32(8)))
+    redness = red - green
+    usable = cv2.erode((relief.valid & (colours[..., 3] > 0)).view(np.uint8), np.ones((5, 5))) > 0
+    usable &= cv2.dilate((blur(redness, 1) > _DRY_REDNESS).view(np.uint8), np.ones((49, 49))) > 0
+    cells, bin_m = np.nonzero(usable), relief.lattice.cell_m / _BINS_PER_CELL
 
-    def __init__(self, relief: Relief, brightness: np.ndarray, usable: np.ndarray) -> None:
-        lattice, cells = relief.lattice, np.nonzero(usable)
-        uphill = np.array(np.gradient(blur(relief.heights_m, 2)))[:, usable]
-        slope_m = np.hypot(*uphill) + 1e-6
-        # Clipping keeps the strong edges of rocks and weed from outvoting a faint, long one.
-        edge = ((np.array(np.gradient(brightness))[:, usable] * uphill).sum(0) / slope_m).clip(
-            -0.08, 0.08
-        )
-        key = cells[0] // _PATCH_CELLS * lattice.columns + cells[1] // _PATCH_CELLS
-        _, patch = np.unique(key, return_inverse=True)
-        points_m = lattice.points_m(relief.heights_m, cells)
-        self._bin_m = lattice.cell_m / _BINS_PER_CELL
-        self._floor_m = np.full(patch.max() + 1, np.inf)
-        np.minimum.at(self._floor_m, patch, points_m[:, 2] - 8 * self._bin_m)
-        level = ((points_m[:, 2] - self._floor_m[patch]) / self._bin_m).astype(int)
-        slot = patch * _BINS + level.clip(None, _BINS - 1)
+    def slopes(image: np.ndarray) -> np.ndarray:
+        return np.array([np.gradient(image, axis=axis)[cells] for axis in (0, 1)])
 
-        def profile(values: np.ndarray, sigma_bins: float) -> np.ndarray:
-            sums = np.bincount(slot, values * (level < _BINS), len(self._floor_m) * _BINS)
-            return gaussian_filter1d(sums.reshape(-1, _BINS), sigma_bins, mode="constant")
-
-        # The area between two contours, times the slope, over their spacing, is their length.
-        length = slope_m / self._bin_m
-        self._length_cells = profile(length, 2) + 1e-9
-        self._xy_m = [profile(length * points_m[:, n], 2) / self._length_cells for n in (0, 1)]
-        self._centres_m = [np.bincount(patch, points_m[:, n]) / np.bincount(patch) for n in (0, 1)]
-        gradual = profile(edge, 12) / (profile(length, 12) + _LEAST_LENGTH_CELLS)
-        sharp = profile(edge, 2) / (self._length_cells + _LEAST_LENGTH_CELLS)
-        self._steps = 5 * (sharp - gradual) * (self._length_cells > _LEAST_LENGTH_CELLS)
-
-    def strongest_steps(self) -> tuple[np.ndarray, np.ndarray]:
-        patch = np.flatnonzero(self._steps.max(axis=1) > _LEAST_STEP)
-        best = self._steps[patch].argmax(axis=1).clip(1, _BINS - 2)
-        below, peak, above = (self._steps[patch, best + n] for n in (-1, 0, 1))
-        fraction = (above - below) / (2 * (2 * peak - above - below) + 1e-9)
-        heights_m = self._floor_m[patch] + (best + 0.5 + fraction.clip(-1, 1)) * self._bin_m
-        return np.column_stack([*(xy[patch, best] for xy in self._xy_m), heights_m]), peak
-
-    def crossed_by(self, plane: np.ndarray) -> int:
-        """How many patches the plane cuts for long enough to leave a mark."""
-        level = ((_plane_at(plane, *self._centres_m) - self._floor_m) / self._bin_m).astype(int)
-        patch = np.flatnonzero((level >= 0) & (level < _BINS))
-        return int((self._length_cells[patch, level[patch]] > 1.5 * _LEAST_LENGTH_CELLS).sum())
+    uphill = slopes(blur(relief.heights_m, 2))
+    rise_m = np.hypot(*uphill) + 1e-6
+    uphill /= rise_m
+    # On level ground a contour is a wide band, in which the shore's edge is a small part.
+    weight = (rise_m / bin_m).clip(None, 1)
+    return _Votes(
+        relief.lattice.points_m(relief.heights_m, cells),
+        cells[0] // _PATCH_CELLS * relief.lattice.columns + cells[1] // _PATCH_CELLS,
+        np.tanh((slopes((red + green) / 2) * uphill).sum(axis=0) / 0.04) * weight,
+        redness[cells],
+        (slopes(blur(redness, 1)) * uphill).sum(axis=0),
+        rise_m,
+        bin_m,
+    )
 
 
-def _plane_at(plane: np.ndarray, x_m: np.ndarray, y_m: np.ndarray) -> np.ndarray:
-    return plane[0] * x_m + plane[1] * y_m + plane[2]
+def _scores(votes: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """From sums over height bins, each height's step in standard deviations of chance."""
+    ridge = correlate1d(votes, _RIDGE, mode="constant")
+    return ridge / np.sqrt(_CELLS_A_VOTE * correlate1d(squares, _RIDGE**2, mode="constant") + 4)
 
 
-def _fit_plane(marks_m: np.ndarray) -> np.ndarray:
-    """A straight shore says nothing about the slope across it, which then stays near zero."""
-    centre_m = marks_m.mean(axis=0)
-    offsets_m = marks_m - centre_m
-    spread = offsets_m[:, :2].T @ offsets_m[:, :2]
-    ridge = (0.01 * np.trace(spread) + 1) * np.eye(2)
-    slope = np.linalg.solve(spread + ridge, offsets_m[:, :2].T @ offsets_m[:, 2])
-    return np.append(slope, centre_m[2] - slope @ centre_m[:2])
+def _candidates(votes: _Votes) -> list[tuple[float, np.ndarray, float]]:
+    """Score, slope and level of nearly level planes, best first. The block may be tilted, or the
+    water, and a tilt east or north alone gives a shore of any direction the same fall."""
+    x_m, y_m, z_m = votes.points_m.T.astype(np.float32)
+    slopes = [np.zeros(2)]
+    for axis, extent_m in enumerate((np.ptp(x_m), np.ptp(y_m))):
+        fall_m = min(_STEEPEST_WATER * extent_m, _GREATEST_FALL_M)
+        falls_m = np.arange(4 * votes.bin_m, fall_m, 4 * votes.bin_m)
+        slopes += [np.eye(2)[axis] * fall / extent_m for fall in (*falls_m, *-falls_m)]
+    found, squares = [], votes.step**2
+    for slope in slopes:
+        heights_m = z_m - np.float32(slope[0]) * x_m - np.float32(slope[1]) * y_m
+        bins = ((heights_m - (floor_m := float(heights_m.min()))) / votes.bin_m).astype(np.intp)
+        scores = _scores(np.bincount(bins, votes.step), np.bincount(bins, squares))
+        scores -= _TILT_PENALTY * np.sqrt(abs(slope).max() / _STEEPEST_WATER)
+        for peak in find_peaks(scores, _LEAST_SCORE)[0]:
+            found.append((float(scores[peak]), slope, floor_m + (peak + 0.5) * votes.bin_m))
+    return sorted(found, key=lambda candidate: -candidate[0])
 
 
-def _best_plane(
-    marks_m: np.ndarray, steps: np.ndarray, tolerance_m: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The nearly level plane that most strong marks lie on, and those marks."""
-
-    def closeness(plane: np.ndarray) -> np.ndarray:
-        misfits_m = marks_m[:, 2] - _plane_at(plane, marks_m[:, 0], marks_m[:, 1])
-        return 1 - (misfits_m / tolerance_m) ** 2
-
-    strong = np.argsort(-steps)[:200]
-    trios = np.random.default_rng(0).choice(strong, (600, 3), p=steps[strong] / steps[strong].sum())
-    planes = [np.array([0, 0, marks_m[mark, 2]]) for mark in strong]
-    planes += [
-        p for trio in trios if np.hypot(*(p := _fit_plane(marks_m[trio]))[:2]) < _STEEPEST_WATER
-    ]
-    plane = max(planes, key=lambda plane: closeness(plane).clip(0) @ steps)
-    for _ in range(2):
-        plane = _fit_plane(marks_m[closeness(plane) > 0])
-    return plane, closeness(plane) > -1
+def _onset_of_fading_m(votes: _Votes, above_m: np.ndarray) -> float:
+    """The height, up to a metre below the plane, that best parts fading cells from others."""
+    near = (above_m > -1) & (above_m < 0)
+    change, expected = votes.reddening[near], _USUAL_FADING_PER_M * votes.rise_m[near]
+    bins = ((above_m[near] + 1) / votes.bin_m).astype(int)
+    gain = np.bincount(bins, abs(change) - abs(change - expected), 1).cumsum()
+    return float((gain.argmax() + 1) * votes.bin_m - 1)
 
 
-def _parts_land_from_water(above_m: np.ndarray, redness: np.ndarray, cell_m: float) -> bool:
-    """A kerb or a reef's edge can follow a contour too, but has the same medium on both sides."""
-    near_m = 0.4 * cell_m
-    land = redness[(above_m > near_m) & (above_m < near_m + 0.5)]
-    wet = np.flatnonzero((above_m < -near_m) & (above_m > -near_m - 1.5))
-    if min(len(land), len(wet)) < _PATCH_CELLS**2 / 2:
+def _parts_land_from_water(votes: _Votes, above_m: np.ndarray) -> bool:
+    """A kerb or a reef's edge can follow a contour too, but has one medium on both sides."""
+    near_m = 3 * votes.bin_m
+    dry, wet = ((side_m > near_m) & (side_m < near_m + 0.6) for side_m in (above_m, -above_m))
+    if min(dry.sum(), wet.sum()) < _PATCH_CELLS**2 / 4:
         return False
-    bands = np.array_split(wet[np.argsort(above_m[wet])], 4)
-    heights_m, reds = (np.array([np.median(v[b]) for b in bands]) for v in (above_m, redness))
-    fades = np.median(np.diff(reds) / (np.diff(heights_m) + 1e-6)) > _LEAST_FADING_PER_M
-    return bool(fades and np.percentile(land, 75) > _DRY_REDNESS and np.median(land) > reds[0])
+    fading_dry, fading_wet = (
+        np.median(votes.reddening[side]) / np.median(votes.rise_m[side]) for side in (dry, wet)
+    )
+    return bool(
+        fading_wet > max(_LEAST_FADING_PER_M, 2 * fading_dry)
+        and np.percentile(votes.redness[dry], 75) > _DRY_REDNESS
+    )
+
+
+def _marks(votes: _Votes, above_m: np.ndarray) -> np.ndarray:
+    """Where each patch of shore has its own step, within a few bins of the plane."""
+    bins = np.rint(above_m / votes.bin_m).astype(int) - _OFFSETS[0]
+    near = np.flatnonzero((bins >= 0) & (bins < len(_OFFSETS)))
+    near = near[np.argsort(votes.patch[near], kind="stable")]
+    marks_m, window = [], np.flatnonzero(abs(_OFFSETS) <= 6)
+    for cells in np.split(near, np.flatnonzero(np.diff(votes.patch[near])) + 1):
+        step = votes.step[cells]
+        scores = _scores(*(np.bincount(bins[cells], v, len(_OFFSETS)) for v in (step, step**2)))
+        peak = window[scores[window].argmax()]
+        if scores[peak] > 1.2 and window[0] < peak < window[-1]:
+            weight = step.clip(0) ** 2 * np.exp(-0.5 * ((bins[cells] - peak) / 2) ** 2)
+            marks_m.append(weight @ votes.points_m[cells] / weight.sum())
+    return np.array(marks_m)
+
+
+def _through(marks_m: np.ndarray, sd_m: float) -> Waterline:
+    """A straight shore says nothing about the slope across it, which then stays near zero."""
+    offsets_m = marks_m - marks_m.mean(axis=0)
+    places_m = offsets_m[:, :2]
+    spread = places_m.T @ places_m
+    ridge = (0.01 * np.trace(spread) + 1) * np.eye(2)
+    tilt_m = places_m @ np.linalg.solve(spread + ridge, places_m.T @ offsets_m[:, 2])
+    return Waterline(marks_m, tilt_m, float(np.std(offsets_m[:, 2] - tilt_m, ddof=2)), sd_m)

@@ -29,7 +29,9 @@ class SimulateBlockSettings(SimulateOptions):
 
     lines: int = Field(3, ge=1, le=40, description="Flight lines.")
     per_line: int = Field(8, ge=2, le=60, description="Photos on each line.")
-    tilted: int = Field(0, ge=0, le=16, description="Further photos, tilted by 20 degrees.")
+    tilted: int = Field(0, ge=0, le=16, description="Further photos, tilted to the middle.")
+    tilt_deg: float = Field(20.0, ge=0, le=45, description="Tilt of those photos, in degrees.")
+    distortion: float = Field(-0.03, ge=-0.3, le=0.1, description="The lens's k1, not in its tags.")
     width_px: int = Field(1200, ge=160, le=6000, description="Photo width, in pixels.")
     gsd_m: float = Field(0.06, ge=0.005, le=0.5, description="Ground pixel size, in metres.")
     max_depth_m: float = Field(8.0, gt=0, le=60, description="Depth at the seaward edge.")

@@ -39,9 +39,17 @@ class Block:
 def build_block(rng: Generator, settings: SimulateBlockSettings) -> Block:
     width_px, height_px = settings.width_px, settings.width_px * 3 // 4
     focal_px = FOCAL_PER_WIDTH * width_px
-    lens = Lens(width_px, height_px, focal_px, width_px / 2, height_px / 2, k1=-0.03, k2=0.01)
+    k1 = settings.distortion
+    lens = Lens(width_px, height_px, focal_px, width_px / 2, height_px / 2, k1, k2=-k1 / 3)
     altitude_m = settings.gsd_m * focal_px
-    cameras = plan_flight(rng, lens, altitude_m, settings.lines, settings.per_line, settings.tilted)
+    cameras = plan_flight(
+        rng,
+        lens,
+        altitude_m,
+        settings.lines,
+        settings.per_line,
+        [settings.tilt_deg] * settings.tilted,
+    )
     centres_m = np.array([c.centre_m[:2] for c in cameras[: settings.lines * settings.per_line]])
     west_m, south_m = centres_m.min(axis=0) - SURVEYED_MARGIN * altitude_m
     east_m, north_m = centres_m.max(axis=0) + SURVEYED_MARGIN * altitude_m

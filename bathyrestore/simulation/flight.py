@@ -28,21 +28,22 @@ def looking_down(heading_deg: float, tilt_deg: float, roll_deg: float = 0.0) -> 
 
 
 def plan_flight(
-    rng: Generator, lens: Lens, altitude_m: float, lines: int, per_line: int, tilted: int
+    rng: Generator, lens: Lens, altitude_m: float, lines: int, per_line: int, tilts_deg: list[float]
 ) -> list[Camera]:
     """Lines run east and west from the origin. Tilted photos look in from around the middle."""
     pixel_m = altitude_m / lens.focal_px
     base_m = (1 - FORWARD_OVERLAP) * lens.height_px * pixel_m
     spacing_m = (1 - SIDE_OVERLAP) * lens.width_px * pixel_m
-    stations = [
+    stations: list[tuple[float, float, float, float]] = [
         ((per_line - 1 - n if line % 2 else n) * base_m, line * spacing_m, 90 + 180 * (line % 2), 0)
         for line in range(lines)
         for n in range(per_line)
     ]
     middle_m = np.mean(stations, axis=0)[:2]
-    for heading in np.linspace(0, 2 * np.pi, tilted, endpoint=False):
-        east_m, north_m = middle_m - 0.3 * altitude_m * np.array([np.sin(heading), np.cos(heading)])
-        stations.append((east_m, north_m, np.degrees(heading), 20))
+    for n, tilt_deg in enumerate(tilts_deg):
+        heading, back_m = 2 * np.pi * n / len(tilts_deg), 0.015 * tilt_deg * altitude_m
+        east_m, north_m = middle_m - back_m * np.array([np.sin(heading), np.cos(heading)])
+        stations.append((east_m, north_m, np.degrees(heading), tilt_deg))
     return [
         Camera(
             lens,
