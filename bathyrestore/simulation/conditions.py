@@ -28,16 +28,16 @@ def random_water(rng: Generator) -> Water:
 
 
 def random_sea(rng: Generator, pixel_m: float) -> SeaState:
-    shortest_m = pixel_m * log_uniform(rng, 1.8, 16)
+    shortest_m = pixel_m * log_uniform(rng, 1.2, 14)
     return SeaState(
         rms_slope=log_uniform(rng, 0.04, 0.22),
         peak_wavelength_m=shortest_m * log_uniform(rng, 1.5, 30),
         shortest_wavelength_m=shortest_m,
-        spectral_tilt=rng.uniform(-0.5, 0.5),
+        spectral_tilt=rng.uniform(-0.4, 0.7),
         heading_deg=rng.uniform(0, 180),
         directionality=rng.uniform(0, 3),
         gustiness=rng.uniform(0, 0.4) * (rng.random() < 0.4),
-        roughness=log_uniform(rng, 0.002, 0.03),
+        roughness=log_uniform(rng, 0.002, 0.04),
     )
 
 
@@ -72,14 +72,13 @@ def random_sensor(rng: Generator, radiance: np.ndarray) -> Sensor:
     exposure = min(log_uniform(rng, 0.09, 0.5) / mean.max(), 1.1 / np.percentile(radiance, 98))
     balance = (mean.mean() / mean) ** rng.uniform(0, 0.2) * tint(rng, (1, 1, 1), 0.04)
     red, green, blue = (exposure * balance).tolist()
-    noise = log_uniform(rng, 0.002, 0.012)
-    if rng.random() < 0.4:
+    if rng.random() < 0.5:
         return Sensor(
             (red, green, blue),
-            blur_px=rng.uniform(0, 0.5),
+            blur_px=rng.uniform(0, 0.45),
             bloom=rng.uniform(0, 0.02) * (rng.random() < 0.4),
             fringe=0,
-            noise=noise,
+            noise=rng.uniform(0.002, 0.014),
             jpeg_quality=int(rng.integers(85, 99)) if rng.random() < 0.3 else None,
         )
     east_px, south_px = rng.uniform(-4, 4, 2) * (rng.random() < 0.3)
@@ -94,7 +93,7 @@ def random_sensor(rng: Generator, radiance: np.ndarray) -> Sensor:
         contrast=rng.uniform(-0.1, 0.6),
         shoulder=rng.uniform(0, 1),
         sharpening=rng.uniform(0, 1.3) * (rng.random() < 0.7),
-        noise=noise,
+        noise=log_uniform(rng, 0.002, 0.014),
         noise_grain_px=rng.uniform(0.4, 1),
         jpeg_quality=int(rng.integers(70, 99)) if rng.random() < 0.8 else None,
     )

@@ -60,10 +60,10 @@ def render_pair(rng: Generator, side_px: int, textures: Textures, land_share: fl
     visible_m = 1.0 / water.attenuation_per_m.min()
     depth_m = min(rng.uniform(0.5, 3.1) ** 2, visible_m * log_uniform(rng, 0.3, 3))
     if rng.random() < CALM_SHARE:
-        wobble_px = log_uniform(rng, 0.25, 2)
+        wobble_px = log_uniform(rng, 0.2, 2)
         slope = wobble_px * pixel_m / (depth_m * (1 - 1 / SEAWATER_INDEX))
         slope = float(np.clip(slope, 0.02, sea.rms_slope))
-        sea = replace(sea, rms_slope=slope, roughness=min(sea.roughness, slope / 5))
+        sea = replace(sea, rms_slope=slope, roughness=min(sea.roughness, slope / 3))
     sky = random_sky(rng, sight, sea)
     ground = _random_ground(rng, camera, sight, 0.75 * pixel_m, depth_m, shore, textures)
     wavy = render(rng, camera, ground, water, sky, sea)

@@ -51,6 +51,7 @@ class _World(NamedTuple):
     glint_width: float
     glint_peak: float
     glint_limit: float
+    ripple_share: float
 
 
 def render(
@@ -81,6 +82,7 @@ def render(
         slopes, light, wave_cell_m, (shallowest_m, deepest_m), clouds,
         water.attenuation_per_m, water.deep_reflectance,
         sky.to_sun, np.array(sky.radiance), sky.aureole, glint_width, glint_peak, sky.glint_limit,
+        math.sqrt(2) * sea.roughness / sea.rms_slope if sea else 0.0,
     )  # fmt: skip
     image = _trace(_corner_rays(lens) @ camera.world_to_camera, tuple(camera.centre_m), world)
     return View(image[..., :3].copy(), image[..., 3].copy(), image[..., 4].copy())
@@ -122,8 +124,14 @@ def _trace(corner_rays: np.ndarray, centre_m: Vector, world: _World) -> np.ndarr
             wet = height_m < 0
             if wet:
                 at = _wrapped(slopes, x * per_wave_cell, y * per_wave_cell)
-                normal = _unit((-_mix(slopes, at, 0), -_mix(slopes, at, 1), 1.0))
-                origin, beam = (x, y, 0.0), refract(ray, normal, SEAWATER_INDEX)
+                east, north = _mix(slopes, at, 0), _mix(slopes, at, 1)
+                normal = _unit((-east, -north, 1.0))
+                # Unresolved ripples scatter the ray too. A far place in the tile serves as a die.
+                at = _wrapped(slopes, 97.3 * column + 41.9 * row, 89.7 * row - 53.1 * column)
+                east += world.ripple_share * _mix(slopes, at, 0)
+                north += world.ripple_share * _mix(slopes, at, 1)
+                origin = (x, y, 0.0)
+                beam = refract(ray, _unit((-east, -north, 1.0)), SEAWATER_INDEX)
             for _ in range(3):  # gentle beds converge at once
                 x, y = _reach(origin, beam, height_m)
                 at = _within(albedo, x * per_cell, y * per_cell)
