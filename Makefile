@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint weights
 
 demo: .venv/installed
 	$(BIN)/bathyrestore survey sample_blocks/cove/photos -o out/demo --water-level 0 \
@@ -26,3 +26,17 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet -e ".[dev]"
 	touch $@ .venv/installed
+
+# Rebuilds the training data and both shipped networks. TEXTURES is described in docs/model-card.md.
+PAIRS ?= out/pairs
+WEIGHTS := bathyrestore/restoration/weights
+
+weights: .venv/installed-dev
+	$(BIN)/bathyrestore simulate pairs -o $(PAIRS) --seed 1 --count 6000 --size 256 \
+		--land-share 0.22 $(if $(TEXTURES),--textures $(TEXTURES))
+	$(BIN)/bathyrestore train glint $(PAIRS) -o out/weights/glint.onnx --from-scratch \
+		--steps 16000 --batch-size 16 --learning-rate 0.002
+	cp out/weights/glint.onnx $(WEIGHTS)
+	$(BIN)/bathyrestore train stillwater $(PAIRS) -o out/weights/stillwater.onnx --from-scratch \
+		--steps 66000 --learning-rate 0.0015
+	cp out/weights/stillwater.onnx $(WEIGHTS)

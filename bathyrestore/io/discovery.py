@@ -47,4 +47,6 @@ def _walk(folder: Path, output: Path) -> Iterator[Path]:
 
 def _is_mask(path: Path) -> bool:
     doubled = Path(path.stem).suffix.lower() in IMAGE_SUFFIXES
-    return path.name.endswith(("_mask.png", ".mask.png")) or (doubled and path.suffix == ".png")
+    return path.name.endswith(("_mask.png", ".mask.png", ".mask.tif")) or (
+        doubled and path.suffix == ".png"
+    )

@@ -1,21 +1,160 @@
-"""A photo's pixels, in their stored orientation: rows, columns, RGB; uint8 or uint16."""
+"""Photos' pixels, as stored: rows, columns and bands, whatever the EXIF orientation says.
 
+A restored photo is its source file with other pixels. Metadata is never parsed and rebuilt, since
+that damages MakerNotes and hides XMP from SfM tools.
+"""
+
+import re
+import shutil
+import struct
+from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
+from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
 from bathyrestore.errors import InputError
+from bathyrestore.io.atomic import atomic_path, write_bytes
+
+MOST_PHOTO_PIXELS = 300_000_000
+_SIGNATURES = {b"\xff\xd8": "jpeg", b"\x89P": "png", b"II": "tiff", b"MM": "tiff"}
+_THERMAL = re.compile(rb"^FLIR\0|BandName(=.|>)(LWIR|Thermal)|ImageSource(=.|>)InfraredCamera")
+_PNG_PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"bKGD", b"hIST", b"sBIT", b"IDAT", b"IEND"}
+_SWAP_RED_AND_BLUE = {3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGBA}
+
+
+def unreadable(path: Path) -> InputError:
+    return InputError(f"{path} is damaged or not an image; copy it from the card again.")
+
+
+def file_format(path: Path) -> str:
+    """'jpeg', 'png' or 'tiff', by content."""
+    with path.open("rb") as file:
+        if kind := _SIGNATURES.get(file.read(2)):
+            return kind
+    raise unreadable(path)
+
+
+def read_bands(path: Path) -> np.ndarray:
+    """Every stored band: grey, RGB or RGBA."""
+    reader = {"jpeg": _read_jpeg, "png": _read_png, "tiff": _read_tiff}[file_format(path)]
+    try:
+        return reader(path)
+    except (ValueError, SyntaxError, OSError, struct.error):
+        raise unreadable(path) from None
 
 
 def read_pixels(path: Path) -> np.ndarray:
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
-    content = np.fromfile(path, np.uint8)
-    pixels = cv2.imdecode(content, flags) if content.size else None
-    if pixels is None:
-        raise InputError(f"{path} is not a readable image; copy it from the card again.")
-    return pixels
+    """RGB, uint8 or uint16."""
+    bands = read_bands(path)
+    return np.ascontiguousarray(bands[..., :3] if bands.shape[2] > 2 else bands[..., [0, 0, 0]])
 
 
-def to_8_bit(pixels: np.ndarray) -> np.ndarray:
-    return pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8)
+def to_8_bit(pixels: np.ndarray, white: float = 65535) -> np.ndarray:
+    return pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255 / white)
+
+
+def write_photo(path: Path, bands: np.ndarray, source: Path) -> None:
+    """Write `bands` in the format of `source`, with all its metadata."""
+    {"jpeg": _write_jpeg, "png": _write_png, "tiff": _write_tiff}[file_format(source)](
+        path, bands, source
+    )
+
+
+def copy_file(source: Path, path: Path) -> None:
+    with atomic_path(path) as partial:
+        shutil.copyfile(source, partial)
+
+
+def _check_size(path: Path, width_px: int, height_px: int) -> None:
+    if width_px * height_px > MOST_PHOTO_PIXELS:
+        raise InputError(
+            f"{path} has over {MOST_PHOTO_PIXELS // 10**6} megapixels, the limit for a photo; "
+            "save it as a GeoTIFF, which may have any size."
+        )
+
+
+def _read_jpeg(path: Path) -> np.ndarray:
+    content = path.read_bytes()
+    header = JpegImageFile(BytesIO(content))
+    _check_size(path, *header.size)
+    if any(_THERMAL.search(segment) for _, segment in header.applist):
+        raise InputError(f"{path} is a thermal image, which cannot see into water; leave it out.")
+    if header.mode == "CMYK":
+        raise InputError(f"{path} is a CMYK image; save it as RGB.")
+    return simplejpeg.decode_jpeg(content, "GRAY" if header.mode == "L" else "RGB")
+
+
+def _write_jpeg(path: Path, bands: np.ndarray, source: Path) -> None:
+    """The camera's own tables and sampling: untouched ground then loses next to nothing."""
+    encoded = BytesIO()
+    with JpegImageFile(source) as header:
+        tables, sampling = header.quantization, get_sampling(header)
+        Image.fromarray(bands).save(encoded, "JPEG", qtables=tables, subsampling=sampling)
+        # MPF points at a preview behind the old pixels; Adobe's segment describes their encoding.
+        segments = [
+            struct.pack(">BBH", 0xFF, _jpeg_marker(name), len(data) + 2) + data
+            for name, data in header.applist
+            if (name, data[:4]) not in {("APP2", b"MPF\0"), ("APP14", b"Adob")}
+        ]
+    after_jfif = 20
+    write_bytes(path, b"".join([b"\xff\xd8", *segments, encoded.getbuffer()[after_jfif:]]))
+
+
+def _jpeg_marker(name: str) -> int:
+    return 0xFE if name == "COM" else 0xE0 + int(name.removeprefix("APP"))
+
+
+def _read_png(path: Path) -> np.ndarray:
+    content = path.read_bytes()
+    _check_size(path, *struct.unpack_from(">II", content, 16))
+    if b"IEND" not in content[-1024:]:  # libpng would print its own complaint
+        raise unreadable(path)
+    bands = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if bands is None:
+        raise unreadable(path)
+    if bands.ndim == 2:
+        return bands[..., None]
+    return cv2.cvtColor(bands, _SWAP_RED_AND_BLUE[bands.shape[2]])
+
+
+def _write_png(path: Path, bands: np.ndarray, source: Path) -> None:
+    swapped = cv2.cvtColor(bands, _SWAP_RED_AND_BLUE[bands.shape[2]])
+    encoded = cv2.imencode(".png", swapped)[1].tobytes()
+    kept = [c for c in _png_chunks(source.read_bytes()) if c[4:8] not in _PNG_PIXEL_CHUNKS]
+    after_header = 33
+    write_bytes(path, b"".join([encoded[:after_header], *kept, encoded[after_header:]]))
+
+
+def _png_chunks(content: bytes) -> Iterator[bytes]:
+    start, chunk = 8, b""
+    while start < len(content) and chunk[4:8] != b"IEND":
+        chunk = content[start : start + 12 + int.from_bytes(content[start : start + 4])]
+        start += len(chunk)
+        yield chunk
+
+
+def _read_tiff(path: Path) -> np.ndarray:
+    from bathyrestore.io.tags import open_image  # JPEG jobs and training run without GDAL
+
+    with open_image(path) as photo:
+        _check_size(path, photo.width, photo.height)
+        if {"cyan", "palette"} & {band.name for band in photo.colorinterp}:
+            raise InputError(f"{path} is a CMYK or palette image; save it as RGB.")
+        return np.ascontiguousarray(photo.read().transpose(1, 2, 0))
+
+
+def _write_tiff(path: Path, bands: np.ndarray, source: Path) -> None:
+    """Replacing the pixels within a copy leaves every tag, and every offset to one, in place."""
+    from bathyrestore.io.tags import open_image
+
+    with atomic_path(path) as partial:
+        shutil.copyfile(source, partial)
+        with open_image(partial, "r+", IGNORE_COG_LAYOUT_BREAK="YES") as photo:
+            photo.write(bands.transpose(2, 0, 1))
+            if factors := photo.overviews(1):
+                photo.build_overviews(factors)

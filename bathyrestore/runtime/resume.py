@@ -86,6 +86,12 @@ class OutputFolder:
                 path.unlink(missing_ok=True)
                 self._db.execute("DELETE FROM files WHERE name = ?", (self._name(path),))
 
+    def discard_job(self, job: str) -> None:
+        for (stamps,) in self._db.execute(
+            "SELECT stamps FROM jobs WHERE job = ?", (job,)
+        ).fetchall():
+            self.discard(self.path / name for name in json.loads(stamps))
+
     def record(self, job: str, key: str, paths: Iterable[Path], result: dict[str, Any]) -> None:
         stamps = {self._name(path): _stamp(path) for path in paths}
         row = (job, key, json.dumps(stamps), json.dumps(result))

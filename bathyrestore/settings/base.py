@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -12,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
@@ -26,8 +28,20 @@ def option_name(field_name: str) -> str:
     return re.sub(r"_(m|px|deg|m_s)$", "", field_name).replace("_", "-")
 
 
-def _existing(path: Path) -> Path:
-    if not path.exists():
+@dataclass(frozen=True)
+class PathContext:
+    """Given to `model_validate` by a pipeline."""
+
+    base: Path = Path()
+    """What relative paths start from."""
+    pending: tuple[Path, ...] = ()
+    """Outputs of earlier steps, which need not exist yet."""
+
+
+def _existing(path: Path, info: ValidationInfo) -> Path:
+    context = info.context or PathContext()
+    path = context.base / path
+    if not path.exists() and not any(map(path.resolve().is_relative_to, context.pending)):
         raise SettingsError(f"{path} does not exist; check the path.")
     return path
 

@@ -7,7 +7,10 @@ from bathyrestore.runtime.progress import Progress
 from bathyrestore.settings.assess import AssessSettings
 from bathyrestore.settings.base import Settings
 from bathyrestore.settings.reconstruct import ReconstructSettings
+from bathyrestore.settings.restore import MaskSettings, RestoreSettings
 from bathyrestore.settings.simulate import SimulateBlockSettings, SimulatePairsSettings
+from bathyrestore.settings.survey import RunSettings, SurveySettings
+from bathyrestore.settings.train import TrainSettings
 from bathyrestore.steps.outcome import Outcome
 
 
@@ -21,8 +24,13 @@ class Command:
 
 
 COMMANDS = {
+    "survey": Command(SurveySettings, "survey:survey"),
+    "restore": Command(RestoreSettings, "restore:restore"),
+    "mask": Command(MaskSettings, "restore:mask"),
     "reconstruct": Command(ReconstructSettings, "reconstruct:reconstruct"),
     "assess": Command(AssessSettings, "assess:assess"),
     "simulate pairs": Command(SimulatePairsSettings, "simulate_pairs:simulate_pairs"),
     "simulate block": Command(SimulateBlockSettings, "simulate_block:simulate_block"),
+    "train": Command(TrainSettings, "train:train"),
+    "run": Command(RunSettings, "run:run"),
 }

@@ -1,0 +1,145 @@
+"""Orthomosaics, read and written window by window."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import rasterio
+from rasterio import windows
+from rasterio.enums import MaskFlags
+from rasterio.errors import RasterioIOError
+
+from bathyrestore.errors import InputError
+from bathyrestore.io.canvas import Band, Bands, Window, band_name, white_level
+from bathyrestore.io.geotiff import GDAL_CACHE_BYTES, Grid, create_geotiff, provenance_tags
+from bathyrestore.io.photos import unreadable
+from bathyrestore.io.tags import open_image
+
+_SPECTRAL_NAMES = {"red", "green", "blue", "nir", "rededge", "thermal"}
+_TYPES = {"uint8", "uint16", "int16", "float32", "float64"}
+SAMPLE_PX = 1024
+COLLAR_PX = 25
+"""An undeclared collar is at least this wide somewhere; a clipped glint is not."""
+
+
+class Mosaic:
+    """A canvas. Pixels outside the valid area, alpha and masks are written back unchanged."""
+
+    def __init__(self, path: Path, dataset: Any, nir_band: int | None) -> None:
+        self._path, self._dataset, self._lock = path, dataset, threading.Lock()
+        self.shape: tuple[int, int] = dataset.shape
+        self._grid = Grid(dataset.crs, dataset.transform, dataset.width, dataset.height)
+        flags = dataset.mask_flag_enums[0]
+        self._declares_validity = MaskFlags.all_valid not in flags
+        self._has_mask = flags == [MaskFlags.per_dataset]
+        self.bands = self._describe_bands(nir_band)
+        self._collar = None if self._declares_validity else self._find_collar()
+
+    def _describe_bands(self, nir_band: int | None) -> Bands:
+        dataset = self._dataset
+        names = [
+            name if (name := band_name(description or "")) in _SPECTRAL_NAMES else role.name
+            for description, role in zip(dataset.descriptions, dataset.colorinterp, strict=True)
+        ]
+        if dataset.dtypes[0] not in _TYPES:
+            raise InputError(f"{self._path} holds {dataset.dtypes[0]}; save it as float32.")
+        if nir_band and nir_band > len(names):
+            raise InputError(f"{self._path} has only {len(names)} bands; correct --nir-band.")
+        if nir_band:
+            if names[nir_band - 1] == "alpha":  # as GDAL labels any fourth band of 8 bits
+                self._declares_validity = False
+            names[nir_band - 1] = "nir"
+        if names[:3] == ["gray", "undefined", "undefined"] and set(names[3:]) <= {"alpha", "nir"}:
+            names[:3] = ["red", "green", "blue"]
+        white = 255.0
+        if dataset.dtypes[0] != "uint8":
+            step = max(1, max(self.shape) // SAMPLE_PX)
+            indexes = [n + 1 for n, name in enumerate(names) if name != "alpha"]
+            shape = tuple(-(-side // step) for side in self.shape)
+            sample = dataset.read(indexes, out_shape=shape, masked=True).compressed()
+            white = white_level(sample[np.isfinite(sample)])
+        return Bands(Band(name, white) for name in names)
+
+    def _find_collar(self) -> float | None:
+        corners = [(slice(0, 1), slice(c, c + 1)) for c in (0, self.shape[1] - 1)]
+        corners += [(slice(self.shape[0] - 1, self.shape[0]), columns) for _, columns in corners]
+        pixels = [self._dataset.read(window=windows.Window.from_slices(*c)) for c in corners]
+        levels = (0, self.bands[0].white)
+        return next((level for level in levels if any((p == level).all() for p in pixels)), None)
+
+    def read(self, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
+        area, valid = windows.Window.from_slices(*window), None
+        with self._lock:
+            try:
+                planes = self._dataset.read(window=area)
+                if self._declares_validity:
+                    valid = self._dataset.dataset_mask(window=area) > 0
+            except RasterioIOError:
+                raise unreadable(self._path) from None
+        if self._collar is not None:
+            plain = (planes == self._collar).all(axis=0).astype(np.uint8)
+            wide = cv2.morphologyEx(plain, cv2.MORPH_OPEN, np.ones((COLLAR_PX,) * 2, np.uint8))
+            reach = np.ones((2 * COLLAR_PX,) * 2, np.uint8)
+            valid = ((cv2.dilate(wide, reach) if self._collar else 1) & plain) == 0
+        if planes.dtype.kind == "f":
+            finite = np.isfinite(planes).all(axis=0)
+            valid = finite if valid is None else valid & finite
+        return cv2.merge(list(planes)).reshape(*planes.shape[1:], -1), valid
+
+    @contextmanager
+    def writer(
+        self, path: Path, settings: Mapping[str, Any]
+    ) -> Iterator[Callable[[Window, np.ndarray], None]]:
+        source = self._dataset
+        tags = source.tags() | provenance_tags(settings)
+        layout = (source.dtypes[0], source.count, source.nodata)
+        roles = [role.name for role in source.colorinterp]
+        colours = "rgb" if roles[:3] == ["red", "green", "blue"] else "minisblack"
+        with create_geotiff(path, self._grid, tags, *layout, photometric=colours) as target:
+            for name in ("colorinterp", "scales", "offsets"):
+                setattr(target, name, getattr(source, name))
+            target.descriptions = [text or "" for text in source.descriptions]
+            if source.gcps[0]:
+                target.gcps = source.gcps
+
+            def write(window: Window, pixels: np.ndarray) -> None:
+                area, planes = windows.Window.from_slices(*window), pixels.transpose(2, 0, 1)
+                with self._lock:
+                    if source.nodata is not None:
+                        planes = _keep_nodata(planes, source.read(window=area), source.nodata)
+                    mask = source.read_masks(1, window=area) if self._has_mask else None
+                target.write(planes, window=area)
+                if mask is not None:
+                    target.write_mask(mask, window=area)
+
+            yield write
+
+    @contextmanager
+    def mask_writer(
+        self, path: Path, settings: Mapping[str, Any]
+    ) -> Iterator[Callable[[Window, np.ndarray], None]]:
+        """Takes True on glint, and writes 0 there and 255 elsewhere, like a photo's mask."""
+        with create_geotiff(path, self._grid, provenance_tags(settings), "uint8", 1, None) as mask:
+            yield lambda window, glint: mask.write(
+                ~glint * np.uint8(255), 1, window=windows.Window.from_slices(*window)
+            )
+
+
+def _keep_nodata(restored: np.ndarray, original: np.ndarray, nodata: float) -> np.ndarray:
+    """Exactly the values that were nodata are nodata afterwards."""
+    nearest = np.array(nodata + (1 if nodata < 128 else -1)).astype(restored.dtype)
+    return np.where(original == nodata, original, np.where(restored == nodata, nearest, restored))
+
+
+@contextmanager
+def open_mosaic(path: Path, nir_band: int | None) -> Iterator[Mosaic]:
+    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), open_image(path) as dataset:
+        try:
+            mosaic = Mosaic(path, dataset, nir_band)
+        except RasterioIOError:
+            raise unreadable(path) from None
+        yield mosaic

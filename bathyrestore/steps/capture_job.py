@@ -1,0 +1,176 @@
+"""Restoring and masking one capture, from its files to their results."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from bathyrestore.errors import InputError
+from bathyrestore.io.canvas import ArrayCanvas, Bands, Canvas, photo_canvas
+from bathyrestore.io.captures import Capture, read_band_file
+from bathyrestore.io.masks import mask_name, write_mask
+from bathyrestore.io.photos import copy_file, read_bands, write_photo
+from bathyrestore.restoration import glint
+from bathyrestore.restoration.alignment import guided_canvas
+from bathyrestore.restoration.infrared import nir_and_visible
+from bathyrestore.restoration.methods import METHODS
+from bathyrestore.restoration.tiler import Tiler
+from bathyrestore.runtime.inference import GPU_BATCH_TILES, uses_gpu
+from bathyrestore.runtime.progress import Progress
+from bathyrestore.settings.restore import RestoreOptions
+
+if TYPE_CHECKING:
+    from bathyrestore.io.mosaics import Mosaic
+
+logger = logging.getLogger(__name__)
+
+
+class CaptureJob:
+    """Writes restored images under `images` and masks under `masks`; either may be None."""
+
+    def __init__(
+        self,
+        options: RestoreOptions,
+        images: Path | None,
+        masks: Path | None,
+        tool: str,
+        nir_band: int | None = None,
+    ) -> None:
+        self.options, self.tool, self.nir_band = options, tool, nir_band
+        self._images, self._masks = images, masks
+        detector: glint.Detector
+        if options.detector == "hsv":
+            detector = partial(glint.hsv_ramp, thresholds=(options.hsv_low, options.hsv_high))
+        else:
+            detector = glint.LearnedDetector(options.detector_weights, options.device)
+        batch_tiles = GPU_BATCH_TILES if uses_gpu(options.device) else 1
+        self._tiler = Tiler(detector, METHODS[options.method](options), batch_tiles)
+
+    @property
+    def weight_files(self) -> list[Path]:
+        given = [self.options.weights, self.options.detector_weights]
+        return [*filter(None, given), *sorted(glint.SHIPPED_WEIGHTS.glob("*.onnx"))]
+
+    def method_for(self, capture: Capture) -> str:
+        """Band files have no RGB for the default method, so a mixed folder needs no second run."""
+        default = self.options.method == "stillwater"
+        return "hedley" if default and capture.kind == "bands" else self.options.method
+
+    def outputs(self, capture: Capture, name: Path) -> dict[str, Path]:
+        outputs = {}
+        if self._images:
+            name = capture.restored_name(name)
+            outputs["image"] = self._images / name
+        if self._masks:
+            if capture.kind == "mosaic":
+                outputs["mask"] = self._masks / name.with_name(f"{name.name}.mask.tif")
+            else:
+                outputs["mask"] = self._masks / mask_name(name, self.tool)
+        return outputs
+
+    @contextmanager
+    def opened(self, capture: Capture) -> Iterator[tuple[Tiler, dict[Path, Canvas]]]:
+        tiler = self._tiler
+        if (method := self.method_for(capture)) != self.options.method:
+            tiler = replace(tiler, restorer=METHODS[method](self.options))
+        with ExitStack() as stack:
+            canvases: dict[Path, Canvas]
+            if capture.kind == "bands":
+                canvases = dict(_band_canvases(capture))
+            elif capture.kind == "mosaic":
+                from bathyrestore.io.mosaics import open_mosaic  # JPEG jobs start without GDAL
+
+                mosaic = stack.enter_context(open_mosaic(capture.first, self.nir_band))
+                canvases = dict.fromkeys(capture.files, mosaic)
+            else:
+                canvases = dict.fromkeys(capture.files, photo_canvas(read_bands(capture.first)))
+            for name, canvas in canvases.items():
+                if objection := tiler.objection(canvas.bands):
+                    raise InputError(f"{capture.files[name]} {objection}")
+            yield tiler, canvases
+
+    def run(self, capture: Capture, progress: Progress) -> dict[str, float]:
+        """Each file's share of glint, by name."""
+        shares = {}
+        with self.opened(capture) as (tiler, canvases):
+            for name, source in capture.files.items():
+                outputs = self.outputs(capture, name)
+                if (canvas := canvases.get(name)) is None:
+                    _pass_through(source, outputs)
+                    share = 0.0
+                elif isinstance(canvas, ArrayCanvas):
+                    share = self._write_photo(tiler, canvas, source, outputs)
+                else:
+                    share = self._write_mosaic(tiler, cast("Mosaic", canvas), outputs, progress)
+                shares[name.as_posix()] = share
+        return shares
+
+    def _write_photo(
+        self, tiler: Tiler, canvas: ArrayCanvas, source: Path, outputs: dict[str, Path]
+    ) -> float:
+        own = sum(not band.guide for band in canvas.bands)
+        unchanged = self.options.method == "none"
+        restored = np.empty((*canvas.shape, 0 if unchanged else own), canvas.pixels.dtype)
+        found, valid_count = np.empty(canvas.shape, bool), 0
+        for piece in tiler.run(canvas):
+            restored[piece.window] = piece.pixels[..., : restored.shape[2]]
+            found[piece.window] = piece.glint
+            valid_count += piece.valid_count
+        if "mask" in outputs:
+            write_mask(outputs["mask"], found)
+        if "image" in outputs and unchanged:
+            copy_file(source, outputs["image"])
+        elif "image" in outputs:
+            write_photo(outputs["image"], restored, source)
+        return np.count_nonzero(found) / max(valid_count, 1)
+
+    def _write_mosaic(
+        self, tiler: Tiler, mosaic: "Mosaic", outputs: dict[str, Path], progress: Progress
+    ) -> float:
+        glint_count = valid_count = 0
+        settings = self.options.recorded() | {"weights_sha256": tiler.restorer.weights_sha256}
+        with ExitStack() as stack:
+            if "image" in outputs:
+                write_image = stack.enter_context(mosaic.writer(outputs["image"], settings))
+            if "mask" in outputs:
+                write_glint = stack.enter_context(mosaic.mask_writer(outputs["mask"], settings))
+            for piece in tiler.run(mosaic, progress):
+                if "image" in outputs:
+                    write_image(piece.window, piece.pixels)
+                if "mask" in outputs:
+                    write_glint(piece.window, piece.glint)
+                glint_count += int(np.count_nonzero(piece.glint))
+                valid_count += piece.valid_count
+        return glint_count / max(valid_count, 1)
+
+
+def _band_canvases(capture: Capture) -> Iterator[tuple[Path, ArrayCanvas]]:
+    files = {name: read_band_file(path) for name, path in capture.files.items()}
+    layers = list(files.values())
+    if (found := nir_and_visible(Bands(band for _, band in layers))) is None:
+        raise InputError(
+            f"{capture.first} is one band of a capture that lacks near-infrared or a visible band; "
+            "give the folder with all its band files."
+        )
+    for name, own in files.items():
+        if own[1].name == "thermal":
+            continue
+        canvas = guided_canvas(own, [layers[n] for n in found if layers[n] is not own])
+        if canvas is None:  # glint itself would have been shared detail
+            path = capture.files[name]
+            logger.warning("%s shares no detail with its other bands, so it is unchanged.", path)
+        else:
+            yield name, canvas
+
+
+def _pass_through(source: Path, outputs: dict[str, Path]) -> None:
+    """For a band with no glint to find: SfM tools expect every file of a capture."""
+    if "image" in outputs:
+        copy_file(source, outputs["image"])
+    if "mask" in outputs:
+        write_mask(outputs["mask"], np.zeros(read_bands(source).shape[:2], bool))

@@ -1,0 +1,147 @@
+"""The `restore` and `mask` commands."""
+
+import csv
+import logging
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from bathyrestore.errors import InputError, SettingsError
+from bathyrestore.io.atomic import atomic_path, write_bytes
+from bathyrestore.io.captures import Capture, group_captures
+from bathyrestore.io.discovery import find_images
+from bathyrestore.restoration.preview import glintiest_crop, preview_page
+from bathyrestore.restoration.tiler import spread
+from bathyrestore.runtime.progress import Progress, silent
+from bathyrestore.runtime.resume import OutputFolder, fingerprint
+from bathyrestore.runtime.tasks import core_count, map_tasks
+from bathyrestore.settings.restore import (
+    GlintOptions,
+    MaskSettings,
+    RestoreOptions,
+    RestoreSettings,
+)
+from bathyrestore.steps.capture_job import CaptureJob
+from bathyrestore.steps.outcome import Outcome
+
+logger = logging.getLogger(__name__)
+
+MOST_OPEN_CAPTURES = 6
+PREVIEWED_CAPTURES = 4
+LISTED_IMAGES = 8
+
+
+def restore(settings: RestoreSettings, progress: Progress = silent) -> Outcome:
+    output, tool = settings.output, settings.masks_for
+    captures = group_captures(find_images(settings.inputs, output))
+    beside_photos = tool in ("odm", "realityscan")
+    masks = None if tool is None else output if beside_photos else output / "masks"
+    options = RestoreOptions(**settings.of(RestoreOptions))
+    job = CaptureJob(options, output, masks, tool or "", settings.nir_band)
+    with OutputFolder(output) as folder:
+        if settings.preview:
+            return _preview(job, captures, folder)
+        outcome = run_captures(job, captures, folder, "restore", progress)
+    return outcome + Outcome(outputs={"restored": output} | ({"masks": masks} if masks else {}))
+
+
+def mask(settings: MaskSettings, progress: Progress = silent) -> Outcome:
+    output = settings.output
+    captures = group_captures(find_images(settings.inputs, output))
+    options = RestoreOptions(method="none", **settings.of(GlintOptions))
+    job = CaptureJob(options, None, output, settings.tool, settings.nir_band)
+    with OutputFolder(output) as folder:
+        outcome = run_captures(job, captures, folder, "mask", progress)
+    return outcome + Outcome(outputs={"masks": output})
+
+
+def run_captures(
+    job: CaptureJob,
+    captures: Sequence[Capture],
+    folder: OutputFolder,
+    stage: str,
+    progress: Progress,
+) -> Outcome:
+    """Do what is not yet done. A capture that fails is listed, and the rest are finished."""
+    outputs = planned_outputs(job, captures)
+    settings = (job.options.recorded(), job.nir_band)
+    weights = fingerprint(job.weight_files)
+    shares: dict[str, float] = {}
+    waiting = []
+    for capture, paths in zip(captures, outputs, strict=True):
+        names = [path.relative_to(folder.path) for path in paths]
+        key = fingerprint(capture.sources, settings, weights, names)
+        if (result := folder.finished(f"{stage} {names[0]}", key)) is None:
+            waiting.append((capture, f"{stage} {names[0]}", key, paths))
+        shares |= result or {}
+    table = folder.path / "glint.csv"
+    folder.claim([table, *(path for *_, paths in waiting for path in paths)])
+    if any(job.method_for(capture) != job.options.method for capture, *_ in waiting):
+        logger.info("Multispectral band files are restored by hedley.")
+
+    def attempt(capture: Capture) -> dict[str, float] | InputError:
+        try:
+            return job.run(capture, progress if len(captures) == 1 else silent)
+        except InputError as error:
+            return error
+
+    failures = []
+    workers = min(core_count(), MOST_OPEN_CAPTURES)
+    results = map_tasks(attempt, [capture for capture, *_ in waiting], stage, progress, workers)
+    for done, (_, name, key, paths) in zip(results, waiting, strict=True):
+        if isinstance(done, InputError):
+            failures.append(str(done))
+            folder.discard(paths)
+        else:
+            folder.record(name, key, paths, done)
+            shares |= done
+    _write_shares(table, shares)
+    summary = [f"{len(captures) - len(failures)} of {len(captures)} done, in {folder.path}"]
+    return Outcome(summary + _glintiest(shares, table), {"glint": table}, failures)
+
+
+def planned_outputs(job: CaptureJob, captures: Sequence[Capture]) -> list[list[Path]]:
+    """Each capture's output files, once it is sure that none replaces an input or another."""
+    inputs = {path.resolve() for capture in captures for path in capture.files.values()}
+    owners: dict[Path, Path] = {}
+    planned = []
+    for capture in captures:
+        paths = {p: n for n in capture.files for p in job.outputs(capture, n).values()}
+        for path, name in paths.items():
+            if path.resolve() in inputs:
+                raise SettingsError(f"{path} is an input; choose another --output.")
+            if owners.setdefault(path, name) != name:
+                raise SettingsError(f"{owners[path]} and {name} both need {path}; rename one.")
+        planned.append(list(paths))
+    return planned
+
+
+def _write_shares(path: Path, shares: dict[str, float]) -> None:
+    with atomic_path(path) as partial, partial.open("w", newline="", encoding="utf-8-sig") as file:
+        rows = [(spreadsheet_text(n), f"{100 * share:.2f}") for n, share in sorted(shares.items())]
+        csv.writer(file).writerows([("image", "glint_percent"), *rows])
+
+
+def spreadsheet_text(text: str) -> str:
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _glintiest(shares: dict[str, float], table: Path) -> list[str]:
+    worst = sorted(shares, key=lambda name: -shares[name])[:LISTED_IMAGES]
+    lines = [f"{shares[name]:7.1%}  {name}" for name in worst]
+    return [f"Most glint (every image is in {table}):", *lines] if lines else []
+
+
+def _preview(job: CaptureJob, captures: Sequence[Capture], folder: OutputFolder) -> Outcome:
+    page = folder.path / "preview.html"
+    folder.claim([page])
+    crops, failures = {}, []
+    for capture in spread(captures, PREVIEWED_CAPTURES):
+        try:
+            with job.opened(capture) as (tiler, canvases):
+                for name, canvas in islice(canvases.items(), 1):
+                    crops[name.as_posix()] = glintiest_crop(tiler, canvas)
+        except InputError as error:
+            failures.append(str(error))
+    write_bytes(page, preview_page(job.options.method, crops).encode())
+    return Outcome([f"The preview is {page}"], {"preview": page}, failures)
