@@ -1,6 +1,7 @@
 """Random weather, water and cameras. Their variety decides how well a restorer generalises."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -41,12 +42,27 @@ def random_sea(rng: Generator, pixel_m: float) -> SeaState:
     )
 
 
-def random_sky(rng: Generator, sight: np.ndarray, sea: SeaState) -> Sky:
+def rippled_lagoon(rng: Generator, pixel_m: float) -> tuple[Water, SeaState]:
+    """Clear water under steep wind ripples only a few pixels long."""
+    water = Water(log_uniform(rng, 0.004, 0.2), log_uniform(rng, 0.004, 0.05), scatter_rad=0.002)
+    shortest_m = pixel_m * rng.uniform(2, 6)
+    return water, replace(
+        random_sea(rng, pixel_m),
+        rms_slope=rng.uniform(0.08, 0.22),
+        shortest_wavelength_m=shortest_m,
+        peak_wavelength_m=shortest_m * log_uniform(rng, 1.2, 5),
+    )
+
+
+def random_sky(rng: Generator, sight: np.ndarray, sea: SeaState, glittering: bool) -> Sky:
     """A sun placed so that glint along the line of sight ranges from none to sheets."""
-    if rng.random() < 0.3:
+    if rng.random() < 0.3 and not glittering:
         elevation_deg, azimuth_deg = rng.uniform(25, 70), rng.uniform(0, 360)
     else:
-        slope, heading = sea.rms_slope * rng.uniform(0.7, 3.5), rng.uniform(0, 2 * math.pi)
+        slope, heading = (
+            sea.rms_slope * rng.uniform(0.7, 2 if glittering else 3.5),
+            rng.uniform(0, 2 * math.pi),
+        )
         facet = np.array([slope * math.sin(heading), slope * math.cos(heading), 1])
         east, north, up = sight - 2 * facet * (sight @ facet) / (facet @ facet)
         elevation_deg = max(20, math.degrees(math.atan2(up, math.hypot(east, north))))

@@ -11,7 +11,13 @@ from numpy.random import Generator
 
 from bathyrestore.optics.camera import Camera, Lens
 from bathyrestore.optics.interface import SEAWATER_INDEX
-from bathyrestore.simulation.conditions import random_sea, random_sensor, random_sky, random_water
+from bathyrestore.simulation.conditions import (
+    random_sea,
+    random_sensor,
+    random_sky,
+    random_water,
+    rippled_lagoon,
+)
 from bathyrestore.simulation.flight import looking_down
 from bathyrestore.simulation.materials import mixed_bed, photo_patch
 from bathyrestore.simulation.noise import blur, fractal, log_uniform, ramp, tint
@@ -64,8 +70,19 @@ def render_pair(rng: Generator, side_px: int, textures: Textures, land_share: fl
         slope = wobble_px * pixel_m / (depth_m * (1 - 1 / SEAWATER_INDEX))
         slope = float(np.clip(slope, 0.02, sea.rms_slope))
         sea = replace(sea, rms_slope=slope, roughness=min(sea.roughness, slope / 3))
-    sky = random_sky(rng, sight, sea)
+    extreme = rng.spawn(1)[0].choice(["ripple", "bloom", ""], p=[0.09, 0.05, 0.86])
+    if extreme == "ripple":
+        water, sea = rippled_lagoon(rng, pixel_m)
+        depth_m = min(pixel_m * log_uniform(rng, 12, 70), 5)
+    sky = random_sky(rng, sight, sea, glittering=extreme == "bloom")
     ground = _random_ground(rng, camera, sight, 0.75 * pixel_m, depth_m, shore, textures)
+    if extreme == "ripple":  # far stronger than the bed's own texture
+        sky = replace(sky, caustic_strength=rng.uniform(0.6, 1.1), glint_limit=rng.uniform(0, 1))
+        plain = blur(ground.albedo, 8) / 2 + tint(rng, (0.25, 0.22, 0.17), 0.05)
+        ground = replace(ground, albedo=plain + rng.uniform(0.1, 0.7) * (ground.albedo - plain))
+    if extreme == "bloom":  # the sun itself, mirrored in smooth swell
+        sea = replace(sea, shortest_wavelength_m=pixel_m * rng.uniform(10, 40), roughness=0.002)
+        sky = replace(sky, glint_limit=log_uniform(rng, 30, 300))
     wavy = render(rng, camera, ground, water, sky, sea)
     calm = render(rng, camera, ground, water, sky, None)
     bare = render(
@@ -73,6 +90,9 @@ def render_pair(rng: Generator, side_px: int, textures: Textures, land_share: fl
     )
 
     sensor = random_sensor(rng, calm.diffuse)
+    if extreme == "bloom":
+        bloom = log_uniform(rng, 0.03, 0.2)
+        sensor = replace(sensor, bloom=bloom, bloom_px=rng.uniform(2, 7), fringe=bloom / 4)
     glint, wet_share = wavy.glint, calm.wet_share
     layers = [wavy.diffuse, calm.diffuse]
     if rng.random() < FOAM_SHARE:  # it moves between photos, so it goes with the glint
