@@ -55,6 +55,8 @@ InputPaths = Annotated[tuple[InputPath, ...], BeforeValidator(_listed)]
 
 
 class Settings(BaseModel):
+    """A check across fields raises `SettingsError` itself."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -89,8 +91,6 @@ def _without_folders(value: Any) -> Any:
 
 def _explain(error: ValidationError) -> str:
     first, *others = error.errors()
-    if not first["loc"]:
-        return first["msg"].removeprefix("Value error, ")
     option = f"--{option_name(str(first['loc'][0]))}"
     if first["type"] == "missing":
         return f"{option} is required."

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from bathyrestore.errors import SettingsError
 from bathyrestore.settings.base import POSITIONAL, InputPath, InputPaths, Settings
 
 Tool = Literal["colmap", "odm", "metashape", "realityscan"]
@@ -25,7 +26,7 @@ class GlintOptions(DeviceOption):
     @model_validator(mode="after")
     def _ramp_rises(self) -> Self:
         if self.hsv_low >= self.hsv_high:
-            raise ValueError("--hsv-low must be below --hsv-high.")
+            raise SettingsError("--hsv-low must be below --hsv-high.")
         return self
 
 
@@ -40,7 +41,7 @@ class RestoreOptions(GlintOptions):
     @model_validator(mode="after")
     def _weights_are_used(self) -> Self:
         if self.weights and self.method != "stillwater":
-            raise ValueError(f"--method {self.method} takes no --weights; leave them out.")
+            raise SettingsError(f"--method {self.method} takes no --weights; leave them out.")
         return self
 
 
