@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bathyrestore.assessment import drawing
 from bathyrestore.assessment.drawing import Axis, Mark, dots_path, line_path, rounded_range
@@ -39,10 +40,10 @@ class Chart:
         across = Axis(x[0], x[1], _LEFT_PX, width_px - 10, x[2], width_px // 42)
         return cls(width_px, height_px, across, Axis(y[0], y[1], ends[0], ends[1], y[2], 6))
 
-    def line(self, x: np.ndarray | list, y: np.ndarray | list) -> str:
+    def line(self, x: ArrayLike, y: ArrayLike) -> str:
         return line_path(self.x(np.array(x, float)), self.y(np.array(y, float)))
 
-    def dots(self, x: np.ndarray | list, y: np.ndarray | list) -> str:
+    def dots(self, x: ArrayLike, y: ArrayLike) -> str:
         return dots_path(self.x(np.array(x, float)), self.y(np.array(y, float)))
 
     def bars(self, lefts: np.ndarray, rights: np.ndarray, heights: np.ndarray) -> str:

@@ -41,6 +41,7 @@ from bathyrestore.runtime.progress import Progress, silent
 from bathyrestore.settings.assess import AssessSettings
 
 _SHALLOW_SITE_M = 4.0
+_MUCH_COARSER = 4
 _BIN_M, _FINE_BIN_M = 2.0, 0.5
 
 
@@ -75,6 +76,9 @@ class Assessment:
     ) -> None:
         self._settings, self._stack = settings, stack
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES))
+        # Once a block this large was freed, glibc keeps its pages rather than handing them back
+        # after every tile, which costs a third of the time.
+        np.empty(30 << 20, np.uint8)
         self._spill = stack.enter_context(closing(Spill(scratch)))
         names = names or surface_names(settings.surfaces)
         rasters = [self._open_surface(path) for path in settings.surfaces]
@@ -131,7 +135,7 @@ class Assessment:
         self.site.transformations.append(Transformation(moved, shift.uncertainty_m))
         return replace(shift, applied=True)
 
-    def _bins(self) -> Bins:
+    def choose_bins(self) -> Bins:
         size_m, max_depth_m = self._settings.bin_size_m, self._settings.max_depth_m
         if size_m is None:
             cut_short = max_depth_m is not None and max_depth_m <= _SHALLOW_SITE_M
@@ -145,7 +149,7 @@ class Assessment:
         site, checks = self.site, self.checks
         if self._settings.align:
             self._shifts = list(map(self._align, site.surfaces, self._shifts))
-        tally = Tally(len(site.surfaces), self._bins(), checks.lattice, self._spill)
+        tally = Tally(len(site.surfaces), self.choose_bins(), checks.lattice, self._spill)
         counted = [site.census(surface, tally.bins, progress) for surface in site.surfaces]
         censuses, previews = map(list, zip(*counted, strict=True))
         sample = checks.compare(tally, outputs, progress)
@@ -202,6 +206,11 @@ class Assessment:
             notes.append(
                 f"{', '.join(foreign)} came from another tool and may have been interpolated "
                 "across gaps, which flatters completeness."
+            )
+        if (checks.cell_m or 0) > _MUCH_COARSER * max(site.frame.cell_m):
+            notes.append(
+                "The reference's cells are much larger than the surface's, so relief within them "
+                "adds to the errors."
             )
         return AccuracyReport(
             settings.title, settings.client, datetime.now(UTC).isoformat(timespec="seconds"),

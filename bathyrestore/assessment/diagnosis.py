@@ -109,7 +109,9 @@ def find_patterns(
 ) -> list[Finding]:
     if len(reference_m) < _FEWEST_CHECKS:
         return []
-    findings = _zeros(reference_m, surface_m)
+    water_m = site.level_m if source.hangs else None
+    findings = _zeros("surface", surface_m, reference_m, 0)
+    findings += _zeros("reference", reference_m, surface_m, water_m or 0)
     depth_m = site.depth_m(reference_m)
     if np.count_nonzero(wet := depth_m >= 0) >= _FEWEST_CHECKS:
         reference_m, surface_m, depth_m = reference_m[wet], surface_m[wet], depth_m[wet]
@@ -120,7 +122,8 @@ def find_patterns(
     if depth_m.min() >= 0:
         # Without relief a scale cannot be told from an offset, and both are named.
         level_ratio = 1 - offset_m / max(float(np.median(depth_m)), 1e-3)
-        ratio = trend.slope if sloping else level_ratio if abs(offset_m) > 0.1 else 1
+        steady = abs(offset_m) > max(0.1, 1.5 * scatter_m)
+        ratio = trend.slope if sloping else level_ratio if steady else 1
         if scale := _scale_finding(ratio, sloping):
             findings.append(scale)
             if sloping:
@@ -176,15 +179,13 @@ def _offset_finding(site: Site, source: Source, offset_m: float) -> Finding:
     )
 
 
-def _zeros(reference_m: np.ndarray, surface_m: np.ndarray) -> list[Finding]:
-    """A plateau at exactly 0 where the other file has relief is fill that nobody declared."""
-    roles = (("surface", surface_m, reference_m), ("reference", reference_m, surface_m))
-    return [
-        Finding(
-            "zeros",
-            f"The {role} is exactly 0 at {zero.mean():.0%} of the checks. If that means no data, "
-            f"state it with --{role}-nodata 0: these figures take it as a height.",
-        )
-        for role, values_m, other_m in roles
-        if (zero := np.abs(values_m) < 1e-6).mean() > 0.02 and np.abs(other_m[zero]).mean() > 0.5
-    ]
+def _zeros(role: str, values_m: np.ndarray, other_m: np.ndarray, zero_m: float) -> list[Finding]:
+    """Exact zeros where the other file has depth are fill, or pings that found no bottom."""
+    zero = np.abs(values_m - zero_m) < 1e-5
+    if zero.mean() < 0.02 or np.abs(other_m[zero] - zero_m).mean() < 0.5:
+        return []
+    message = (
+        f"The {role} is exactly 0 at {zero.mean():.0%} of the checks. If that means no data, "
+        f"state it with --{role}-nodata 0: these figures take it as a measurement."
+    )
+    return [Finding("zeros", message)]

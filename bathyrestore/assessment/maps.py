@@ -21,6 +21,7 @@ class Map:
     ramp: Ramp | None = None
     key: dict[str, str] = field(default_factory=dict)
     dots: list[Mark] = field(default_factory=list)
+    blank: str = drawing.BLANK
 
 
 class Sheet:
@@ -124,7 +125,7 @@ class Sheet:
     def error_map(self, index: int, ramp: Ramp) -> Map:
         if self.errors_m:
             image = png_uri(ramp(self.errors_m[index]), ramp.palette)
-            return Map(image, ramp, {"Not checked": drawing.BLANK})
+            return Map(image, ramp, {"Not checked": drawing.DARK_BLANK}, blank=drawing.DARK_BLANK)
         image = png_uri(np.isfinite(self.surfaces_m[index]), [drawing.BLANK, "#ffffff"])
         return Map(image, ramp, {}, self._dots(ramp(self.sample.errors_m[index]), ramp.palette))
 

@@ -145,9 +145,9 @@ class PointChecks:
         edges = np.empty(0, np.int64)
         if count > 1:
             some = (self._points.positions(batch) for batch in self._points.batches())
-            squares = [self._squares(*self._to_frame(x[::211], y[::211])) for x, y in some]
+            sample = [self._squares(*self._to_frame(x[::211], y[::211])) for x, y in some]
             shares = np.arange(1, count) / count
-            edges = np.unique(np.quantile(np.concatenate(squares), shares, method="lower"))
+            edges = np.unique(np.quantile(np.concatenate(sample), shares, method="lower"))
         for batch in map(self._in_frame, self._points.batches()):
             squares = self._squares(batch["x"].to_numpy(), batch["y"].to_numpy())
             bands = np.searchsorted(edges, squares).astype(np.uint16)

@@ -18,12 +18,16 @@ class Spread:
     nmad_m: float
     p95_m: float
     """The 95th percentile of the absolute error."""
+    min_m: float
+    max_m: float
 
 
 def spread_of(chunks: Chunks, count: int) -> Spread:
     """`chunks` gives the same `count` errors each time it is called."""
     step = _SAMPLE_STEP if count > _MOST_SORTED else 1
-    sample = np.concatenate([chunk[::step].copy() for chunk in chunks()])
+    parts = ((chunk[::step].copy(), chunk.min(), chunk.max()) for chunk in chunks())
+    samples, least, greatest = zip(*parts, strict=True)
+    sample = np.concatenate(samples)
 
     def quantile(share: float, of: Callable[[np.ndarray], np.ndarray]) -> float:
         if step == 1:
@@ -32,7 +36,8 @@ def spread_of(chunks: Chunks, count: int) -> Spread:
 
     median_m = quantile(0.5, lambda errors: errors)
     deviation_m = quantile(0.5, lambda errors: np.abs(errors - median_m))
-    return Spread(median_m, NMAD_FACTOR * deviation_m, quantile(0.95, np.abs))
+    extremes_m = float(min(least)), float(max(greatest))
+    return Spread(median_m, NMAD_FACTOR * deviation_m, quantile(0.95, np.abs), *extremes_m)
 
 
 def _select(chunks: Chunks, count: int, share: float, sample: np.ndarray) -> float:

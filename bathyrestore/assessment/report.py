@@ -31,6 +31,8 @@ class Statistics:
     median_m: float | None = None
     nmad_m: float | None = None
     p95_m: float | None = None
+    min_m: float | None = None
+    max_m: float | None = None
     ci95: dict[str, Interval] = field(default_factory=dict)
     within: dict[str, float] = field(default_factory=dict)
     """The share of `count` within each limit."""
@@ -131,7 +133,7 @@ class AccuracyReport:
 
     def as_csv(self) -> bytes:
         """One row for each surface and bin."""
-        measures = "bias_m mae_m rmse_m std_m nmad_m p95_m median_m".split()  # noqa: SIM905
+        measures = ["bias_m", "mae_m", "rmse_m", "std_m", "nmad_m", "p95_m", "median_m"]
         plain = ["from_m", "to_m", "cells", "area_m2", "count", "reference_count", "completeness"]
         plain += ["completeness_in_extent", *measures]
         rows = []

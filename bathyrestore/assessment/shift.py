@@ -1,6 +1,7 @@
 """The horizontal shift between a surface and its checks, from how errors follow the slope."""
 
 import math
+from itertools import product
 
 import numpy as np
 from rasterio.windows import Window
@@ -17,6 +18,7 @@ _MOST_CHECKS = 8000
 _FEWEST_CHECKS = 30
 _FEWEST_GROUPS = 8
 _ITERATIONS = 30
+_TRIAL_STEPS = 4
 
 
 class Patches:
@@ -28,7 +30,7 @@ class Patches:
         self.raster = raster = surface.raster
         self.reach_px = int(np.clip(REACH_M / min(raster.cell_m), 8, _TILE_PX))
         self.step_px = int(np.clip(0.5 / min(raster.cell_m), 1, 16))
-        margin = self.reach_px + 2 * self.step_px + 2
+        margin = self.reach_px + _TRIAL_STEPS * self.step_px + 2
         side = _TILE_PX + 2 * margin
         chosen = np.flatnonzero(raster.covers(cols, rows))
         chosen = chosen[:: math.ceil(len(chosen) / _MOST_CHECKS) or 1]
@@ -67,7 +69,7 @@ def estimate_shift(patches: Patches) -> Shift | None:
         errors_m = patches.at(*shift_px) - reference_m - vertical @ common
         # Slopes over two spans share the relief but not the noise, which would pass for relief.
         near, far = (
-            np.array(patches.slopes(shift_px, span * patches.step_px) + common) for span in (1, 2)
+            np.array(patches.slopes(shift_px, span * patches.step_px) + common) for span in (1, 3)
         )
         good = np.isfinite(errors_m + near[0] + near[1] + far[0] + far[1])
         if good.sum() < _FEWEST_CHECKS:
@@ -85,8 +87,24 @@ def estimate_shift(patches: Patches) -> Shift | None:
         if np.abs(shift_px).max() > patches.reach_px:
             return None
         if largest_px < 0.01:
+            if not _is_a_minimum(patches, shift_px):
+                return None
             return _with_uncertainty(patches, shift_px, normal, weighted * errors_m, good)
     return None
+
+
+def _is_a_minimum(patches: Patches, shift_px: np.ndarray) -> bool:
+    """Whether the fit is clearly worse a little way off, in every direction."""
+    moves_px = np.array(list(product((0, -1, 1), repeat=2))) * _TRIAL_STEPS * patches.step_px
+    trials_m = np.array([patches.at(*shift_px + move) for move in moves_px])
+    good = np.isfinite(trials_m).all(axis=0)
+    reference_m = patches.reference_m[good]
+    if len(reference_m) < _FEWEST_CHECKS or not np.ptp(reference_m):
+        return False
+    line = np.polynomial.Polynomial.fit(reference_m, trials_m[0, good], 1)
+    residuals_m = trials_m[:, good] - line(reference_m)
+    misfits_m = [median_and_nmad(residuals)[1] for residuals in residuals_m]
+    return min(misfits_m[1:]) > (1.05 + 1 / math.sqrt(len(reference_m))) * misfits_m[0] + 1e-3
 
 
 def _with_uncertainty(

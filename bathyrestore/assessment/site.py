@@ -212,7 +212,8 @@ class Site:
         if same_datum(source, self.frame.source):
             return self.surfaces[0].zero_m
         tied = self.settings.reference_shift_m is not None and not source.hangs
-        if (source.tidal and not tied) or (source.hangs and chart_datum_m is not None):
+        tidal_site = chart_datum_m is not None or self.frame.source.tidal
+        if (source.tidal and not tied) or (source.hangs and tidal_site):
             raise SettingsError(
                 f"A tide or chart datum is involved, so {source.name} may hang from the water or "
                 "from the datum; say which with --reference-zero surface|chart-datum|M."

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -211,15 +212,14 @@ class Tally:
             return stats
         filled = range(slots.start, slots.start + 1 + int(np.flatnonzero(errors.counts[slots])[-1]))
         blocks = bootstrap.merged(errors.blocks(filled), factor)
-        measures = {name: float(v) for name, v in bootstrap.moments(blocks.sum(axis=1)).items()}
+        moments = bootstrap.moments(blocks.sum(axis=1))
+        measures: dict[str, Any] = {name: float(value) for name, value in moments.items()}
         measures |= vars(spread_of(lambda: errors.chunks(filled), count))
         shares = errors.within[slots].sum(axis=0) / count
         within = {limit.key: float(share) for limit, share in zip(LIMITS, shares, strict=True)}
         if slots.start == DRY:
             within = {}
-        return Statistics(
-            **vars(stats) | measures | {"ci95": bootstrap.intervals(blocks), "within": within}
-        )
+        return replace(stats, ci95=bootstrap.intervals(blocks), within=within, **measures)
 
 
 def _by_slot(slots: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from bathyrestore.errors import SettingsError
 from bathyrestore.settings.base import POSITIONAL, InputPath, InputPaths, Settings
 
 
@@ -70,7 +71,7 @@ class AssessOptions(Settings):
     def _columns_are_complete(self) -> Self:
         for name, columns in vars(self).items():
             if name.endswith("_columns") and len(columns) not in (0, 1, 3, 4):
-                raise ValueError(f"--{name.replace('_', '-')} takes VALUE, or X,Y,VALUE[,ID].")
+                raise SettingsError(f"--{name.replace('_', '-')} takes VALUE, or X,Y,VALUE[,ID].")
         return self
 
 

@@ -127,4 +127,6 @@ def check_reference(
             output=block.parent,
             water_level_m=_ABOVE_ALL_LAND_M if water_level_m is None else water_level_m,
         )  # fmt: skip
-        Assessment(settings, stack, names=["the photos' area"])
+        assessment = Assessment(settings, stack, names=["the photos' area"])
+        if water_level_m is not None:
+            assessment.choose_bins()

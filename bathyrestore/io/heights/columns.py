@@ -87,7 +87,7 @@ class Header:
     def value(self) -> int | None:
         if self.reading.columns:
             return self._named(2 if len(self.reading.columns) > 2 else 0)
-        if self.reading.holds in self.roles:
+        if self.reading.holds and self.reading.holds in self.roles:
             return self._only(self.reading.holds)
         for roles in (("depth", "elevation"), ("z",)):
             if set(roles) & set(self.roles):

@@ -7,9 +7,8 @@ import numpy as np
 import pyproj
 from affine import Affine
 from pyproj import CRS, Transformer
-from pyproj.aoi import AreaOfInterest
 from pyproj.exceptions import ProjError
-from pyproj.transformer import TransformerGroup
+from pyproj.transformer import AreaOfInterest, TransformerGroup
 
 from bathyrestore.errors import InputError
 
@@ -27,8 +26,8 @@ def same_crs(one: CRS | None, other: CRS | None) -> bool:
 def crs_label(crs: CRS | None) -> str | None:
     if crs is None:
         return None
-    code = crs.to_authority(min_confidence=100)
-    return f"{crs.name} ({':'.join(code)})" if code else crs.name
+    code = crs.to_json_dict().get("id")
+    return f"{crs.name} ({code['authority']}:{code['code']})" if code else crs.name
 
 
 def apply_affine(transform: Affine, x: np.ndarray, y: np.ndarray) -> XY:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pyproj import CRS
+from pyproj import CRS, Transformer
 
 from bathyrestore.errors import InputError
 from bathyrestore.io.heights.crs import Reprojection, missing_grids, operations_at
@@ -55,8 +55,9 @@ def datum_separation(source: Source, target: Source, x: float, y: float) -> Sepa
     up = target.crs_3d.axis_info[2]
     to_m = up.unit_conversion_factor * (-1 if up.direction == "down" else 1)
     best = usable[0]
+    shared = Transformer.from_pipeline(best.definition)  # a group's own are not thread-safe
     return Separation(
-        lambda x, y: best.transform(*to_declared(x, y), np.zeros_like(x))[2] * to_m,
+        lambda x, y: shared.transform(*to_declared(x, y), np.zeros_like(x))[2] * to_m,
         f"Heights from {source.datum} to {target.datum}, by {best.description}.",
         best.accuracy if best.accuracy >= 0 else None,
     )

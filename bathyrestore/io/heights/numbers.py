@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from bathyrestore.io.heights.units import BARE_FOOT, Unit, unit_named
 
-_PLAIN = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
+_LONGEST_NUMBER = 80
+_PLAIN = r"[+-]?(\d+\.?|\d*[.,]\d+)([eE][+-]?\d+)?"
 _GROUPED = re.compile(r"[+-]?\d{1,3}([., '’])\d{2,3}(\1\d{2,3})*(?<=\d{3})((?!\1)[.,]\d+)?")  # noqa: RUF001
 _WITH_UNIT = re.compile(r"(.*\d) ?([a-zA-Z][a-zA-Z. ]*|')")
 _PART = r"(\d+(?:[.,]\d+)?)"
@@ -39,7 +40,10 @@ def parse_numbers(texts: pa.Array, unit: Unit | None = None) -> np.ndarray:
 
 
 def parse_number(text: str, unit: Unit | None = None) -> float:
+    if len(text) > _LONGEST_NUMBER:
+        return np.nan
     text = re.sub("^[−–]", "-", unicodedata.normalize("NFKC", text).strip().lstrip("'"))
+    text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # accountants' negatives
     if re.fullmatch(_PLAIN, text):
         return float(text.replace(",", "."))
     if grouped := _GROUPED.fullmatch(text):
@@ -54,7 +58,7 @@ def parse_number(text: str, unit: Unit | None = None) -> float:
 
 def unit_after(text: str) -> Unit | None:
     """The unit in a value such as '3.2 ft'."""
-    measured = _WITH_UNIT.fullmatch(text.strip())
+    measured = _WITH_UNIT.fullmatch(text.strip()[:_LONGEST_NUMBER])
     if not measured or not re.fullmatch(r"[-+−\d., ]+", measured[1]):
         return None
     return BARE_FOOT if measured[2] == "'" else unit_named(measured[2])

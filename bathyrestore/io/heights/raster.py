@@ -53,6 +53,8 @@ class HeightRaster:
 
     def _describe(self, path: Path, reading: Reading) -> None:
         dataset = self._dataset
+        if any("://" in name or name.startswith("/vsi") for name in dataset.files):
+            raise InputError(f"{path.name} refers to remote data; download it as a GeoTIFF.")
         if self.transform.is_identity or not dataset.count:
             raise InputError(f"{path.name} is not georeferenced; export it again as a GeoTIFF.")
         if self.tags and self.tags.quantity not in _QUANTITIES:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import chardet
 import numpy as np
@@ -17,11 +18,14 @@ from bathyrestore.errors import InputError
 from bathyrestore.io.heights.numbers import parse_number
 from bathyrestore.io.heights.source import Reading, choose_layer
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 HEAD_LINES = 300
 _CHUNK_CHARACTERS = 4 << 20
 _LONGEST_RECORD_LINES = 20
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_DELIMITERS = "\t;|, "
+_DELIMITERS = "\t;| ,"
 _FIELDS = pa.list_(pa.string())
 
 
@@ -55,9 +59,11 @@ class TextRows:
         return self._path.open(encoding=self._encoding, errors="replace")
 
     @staticmethod
-    def _rows_of_numbers(lines: list[str], delimiter: str) -> int:
-        rows = (next(_split(_spaced(line, delimiter), delimiter), []) for line in lines)
-        return sum(min(count_numbers(row), 3) ** 2 for row in rows)
+    def _rows_of_numbers(lines: list[str], delimiter: str) -> tuple[int, float]:
+        """How many lines split into three numbers or more, and then how cleanly."""
+        rows = (row for line in lines for row in _split(_spaced(line, delimiter), delimiter))
+        shares = [count / len(row) for row in rows if (count := count_numbers(row)) > 2]
+        return len(shares), sum(shares)
 
     def __iter__(self) -> Iterator[Rows]:
         first_line = 1
@@ -99,7 +105,7 @@ def _spaced(text: str, delimiter: str) -> str:
     return text.replace("\t", " ") if delimiter == " " else text
 
 
-def _split(text: str, delimiter: str) -> "csv.Reader":  # type: ignore[name-defined]
+def _split(text: str, delimiter: str) -> "Reader":
     lines = (line.strip(" \n") + "\n" for line in io.StringIO(text))
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
@@ -119,7 +125,9 @@ class SheetRows:
 
         try:
             with CalamineWorkbook.from_path(path) as book:
-                sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+                sheets = [
+                    book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names
+                ]
         except CalamineError:
             raise InputError(
                 f"{path.name} is damaged or locked by a password; save it again, or as CSV."

@@ -25,6 +25,7 @@ from bathyrestore.io.heights.units import METRE, Unit, unit_named
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _COMMENT = re.compile(r"^(#|//|%)+\s*")
+_REMARK = r"(?i)^(#($|\D)|//|(grand |sub)?(total|sum|mean|average|median|min|max)(imum)?:?$)"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ def read_table(path: Path, reading: Reading) -> Points:
     header = Header(path, reading, layout.names or [str(n + 1) for n in range(width)])
     x, y, value = _find_columns(header, layout)
     name = header.names[value]
+    _refuse_doubtful_thousands(path, layout, (x, y), value)
     source = describe(
         path, reading, rows.kind, unit=unit_in(name) or _unit_in_rows(header, layout, value),
         holds=holds_by_name(name), label=f"{name} {_datum_words(layout.title)}",
@@ -147,6 +149,22 @@ def _find_columns(header: Header, layout: _Layout) -> tuple[int, int, int]:
     return x, y, value
 
 
+def _refuse_doubtful_thousands(
+    path: Path, layout: _Layout, coordinates: tuple[int, int], value: int
+) -> None:
+    """Beside coordinates such as 591076.8, values that all look like 1,234 may be either."""
+    rows = [row for row in layout.first_rows if len(row) > max(*coordinates, value)]
+    for mark, other in (",.", ".,"):
+        marked = [row[value] for row in rows if mark in row[value]]
+        grouped = all(re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}", text) for text in marked)
+        decimal = [re.search(rf"[{other}]\d+$", row[n]) for row in rows for n in coordinates]
+        if marked and grouped and any(decimal) and not any(other in row[value] for row in rows):
+            raise InputError(
+                f"{path.name} has values such as {marked[0]}, where '{mark}' may mark thousands or "
+                "decimals; save it with one decimal mark and no thousands separator."
+            )
+
+
 def _unit_in_rows(header: Header, layout: _Layout, value: int) -> Unit | None:
     """A unit written after the values, or in a column of its own."""
     rows = [row for row in layout.first_rows if len(row) > value]
@@ -181,9 +199,10 @@ def _points(
     shifted = filled_before[ends] > filled_before[np.minimum(starts + width, ends)]
     if delimiter == " ":
         shifted |= ends - starts < width
+    remark = pc.match_substring_regex(column(0), _REMARK).to_numpy(zero_copy_only=False)
     x, y, value, id_ = columns
     return point_batch(
         source, rows.lines[kept], parse_numbers(column(x)), parse_numbers(column(y)),
         parse_numbers(column(value), source.unit), None if id_ is None else column(id_),
-        shifted * Status.WRONG_NUMBER_OF_FIELDS,
+        np.where(remark, Status.A_COMMENT_OR_A_TOTAL, shifted * Status.WRONG_NUMBER_OF_FIELDS),
     )  # fmt: skip

@@ -74,7 +74,11 @@ def read_vector(path: Path, reading: Reading) -> Points:
     )
     source.tidal |= speaks_of_tide(header.names)
     if not reading.columns:
-        source.assume(f"Its values are in the field {name}." if name else "Its values are its z.")
+        source.assume(
+            f"Its values are in the field {name}."
+            if name
+            else "Its values are the z of its geometry."
+        )
     fields = [header.names[index] for index in (value, id_) if index is not None]
 
     def batches() -> Iterator[pa.RecordBatch]:
