@@ -46,7 +46,8 @@ class Score:
         bias_m = max((np.nanmean(errors) for errors in bins if np.isfinite(errors).any()), key=abs)
         return (
             f"filled {self.filled:6.1%}  RMSE {self.rmse_m:.3f} m  "
-            f"level {self.level_error_m:+.2f} m  worst bias {bias_m:+.2f} m  inside uncertainty {self.covered:.1%}"
+            f"level {self.level_error_m:+.2f} m  worst bias {bias_m:+.2f} m  "
+            f"inside uncertainty {self.covered:.1%}"
         )
 
 

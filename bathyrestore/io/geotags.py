@@ -1,19 +1,15 @@
 """Where, when and through which lens a photo was taken, from its EXIF and XMP."""
 
 import math
-import re
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from fractions import Fraction
 from pathlib import Path
 from typing import Literal
 
 import rasterio
-from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
-from bathyrestore.errors import InputError
+from bathyrestore.io.tags import Tags, open_image
 from bathyrestore.optics.camera import Lens
 
 Fix = Literal["rtk_fixed", "rtk_float", "standalone"]
@@ -45,23 +41,15 @@ class Geotag:
     time_s: float | None = None
     tilt_deg: float | None = None
     """The gimbal's angle from straight down."""
-
-
-class _Tags(dict[str, str]):
-    """EXIF tags under GDAL's names, and XMP properties without their prefix."""
-
-    def numbers(self, name: str) -> list[float]:
-        words = re.findall(r"0x\w+|[-+]?\d+(?:/\d+|\.?\d*(?:e[-+]?\d+)?)", self.get(name, ""))
-        with suppress(ValueError, ZeroDivisionError):
-            return [float(int(w, 16) if w.startswith("0x") else Fraction(w)) for w in words]
-        return []
-
-    def number(self, *names: str) -> float | None:
-        return next((value for name in names for value in self.numbers(name)), None)
+    band: str | None = None
+    """Set for one band's file of a multispectral capture."""
 
 
 def read_geotag(path: Path) -> Geotag:
-    tags, width_px, height_px = _read_tags(path)
+    # Listing a folder of thousands of photos for each one's sidecars would take longer than this.
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"), open_image(path) as photo:
+        tags, width_px, height_px = Tags.of(photo), photo.width, photo.height
+        band = tags.get("BandName") if photo.count == 1 else None
     lens, source = _lens(tags, width_px, height_px)
     model = " ".join(tags.get(f"EXIF_{name}", "").strip() for name in ("Make", "Model")).strip()
     focal_mm, pitch_deg = tags.number("EXIF_FocalLength"), tags.number("GimbalPitchDegree")
@@ -75,26 +63,11 @@ def read_geotag(path: Path) -> Geotag:
     return Geotag(
         " ".join(filter(None, words)), lens, source, _position(tags),
         tags.number("RelativeAltitude"), _time_s(tags),
-        None if pitch_deg is None else abs(pitch_deg + 90),
+        None if pitch_deg is None else abs(pitch_deg + 90), band,
     )  # fmt: skip
 
 
-def _read_tags(path: Path) -> tuple[_Tags, int, int]:
-    try:
-        with (
-            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"),
-            rasterio.open(path) as photo,
-        ):
-            xmp = "".join(photo.tags(ns="xml:XMP").values())
-            properties = re.findall(r"""\w:(\w+)(?:\s*=\s*["']|>)([^"'<]+)""", xmp)
-            tags = {name: value for name, value in properties if value.strip()}
-            return _Tags(tags | photo.tags() | photo.tags(ns="EXIF")), photo.width, photo.height
-    except RasterioIOError:
-        raise InputError(f"{path} is not a readable image; copy it from the card again.") from None
-
-
-def _position(tags: _Tags) -> Position | None:
+def _position(tags: Tags) -> Position | None:
     longitude, latitude = _degrees(tags, "Longitude", "W"), _degrees(tags, "Latitude", "S")
     altitude_m = tags.number("EXIF_GPSAltitude")
     if longitude is None or latitude is None or altitude_m is None:
@@ -112,7 +85,7 @@ def _position(tags: _Tags) -> Position | None:
     return Position(longitude, latitude, altitude_m, *sd_m, fix)
 
 
-def _degrees(tags: _Tags, name: str, negative: str) -> float | None:
+def _degrees(tags: Tags, name: str, negative: str) -> float | None:
     parts = tags.numbers(f"EXIF_GPS{name}")
     if not parts:
         return None
@@ -128,7 +101,7 @@ def _fix(dji_flag: float | None, vertical_sd_m: float) -> Fix:
     return "rtk_float" if 0 < vertical_sd_m <= 0.8 else "standalone"
 
 
-def _time_s(tags: _Tags) -> float | None:
+def _time_s(tags: Tags) -> float | None:
     with suppress(ValueError):
         taken = datetime.strptime(tags.get("EXIF_DateTimeOriginal", ""), "%Y:%m:%d %H:%M:%S")
         return taken.replace(tzinfo=UTC).timestamp()  # only differences are used
@@ -136,7 +109,7 @@ def _time_s(tags: _Tags) -> float | None:
 
 
 def _lens(
-    tags: _Tags, width_px: int, height_px: int
+    tags: Tags, width_px: int, height_px: int
 ) -> tuple[Lens, Literal["guess", "exif", "dewarp"]]:
     # Tags in pixels describe the sensor, also when the photo was resized afterwards.
     sensor_px = 2 * (tags.number("CalibratedOpticalCenterX") or 0)

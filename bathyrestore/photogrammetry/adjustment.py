@@ -230,7 +230,7 @@ class Adjustment:
         )  # fmt: skip
         normal += np.triu(normal, 1).T
         self._priors(self.block, normal, gradient)
-        normal[np.diag_indices(self._size)] *= 1 + damping + 1e-13
+        normal[np.diag_indices(self._size)] *= 1 + damping + 1e-11
         return normal, gradient, inverses
 
     def _step(self, rows: _Rows, damping: float) -> Block:

@@ -15,6 +15,7 @@ from bathyrestore.io.masks import find_mask, read_mask
 from bathyrestore.io.photos import read_pixels, to_8_bit
 from bathyrestore.optics.camera import Lens
 from bathyrestore.photogrammetry.block import MIN_PHOTOS, Photo
+from bathyrestore.photogrammetry.lattice import check_cell_count
 from bathyrestore.photogrammetry.site import Site, locate
 from bathyrestore.restoration.glint import find_glint
 from bathyrestore.settings.reconstruct import ReconstructSettings
@@ -78,6 +79,13 @@ def take_in(settings: ReconstructSettings) -> Intake:
         else:
             untagged += 1
             failures.append(f"{path} has no GPS position; geotag it from the flight's log.")
+    if bands := [name for name, tag in tags.items() if tag.band]:
+        tags = {name: tag for name, tag in tags.items() if not tag.band}
+        if not tags:
+            raise InputError(
+                f"{settings.photos} holds only single-band files, such as {bands[0]}; depths "
+                "need colour photos."
+            )
     if len(tags) < MIN_PHOTOS:
         raise InputError(
             f"{untagged} of the {len(paths)} photos in {settings.photos} have no GPS position; "
@@ -91,6 +99,10 @@ def take_in(settings: ReconstructSettings) -> Intake:
 
     names = [name.as_posix() for name in tags]
     site = locate(names, [tag.position for tag in tags.values() if tag.position], settings.crs)
+    if settings.cell_size_m:
+        check_cell_count(
+            np.prod(np.ptp(site.positions_m[:, :2], axis=0) + 20), settings.cell_size_m
+        )
     masks = {name: settings.masks and find_mask(settings.masks, name) for name in tags}
     files = {name.as_posix(): PhotoFile(paths[name], masks[name]) for name in tags}
     positions_m = site.positions_m + np.array([0, 0, settings.vertical_shift_m or 0])

@@ -6,12 +6,22 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from bathyrestore.errors import SettingsError
 from bathyrestore.photogrammetry.filters import TINY, fill_gaps, weighted_blur
 
 TILE_CELLS = 384
 TILE_MULTIPLE = 16
+MAX_CELLS = 1_000_000_000
 
 Slices = tuple[slice, slice]
+
+
+def check_cell_count(area_m2: float, cell_m: float) -> None:
+    if area_m2 / cell_m**2 > MAX_CELLS:
+        raise SettingsError(
+            f"Cells of {cell_m:g} m would number over {MAX_CELLS:,} on this block; give a larger "
+            "--cell-size, in metres."
+        )
 
 
 def scaled(cells: Slices, factor: float) -> Slices:

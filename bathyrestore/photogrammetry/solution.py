@@ -16,7 +16,7 @@ from bathyrestore.photogrammetry.dense import (
     first_relief,
     ground_covered,
 )
-from bathyrestore.photogrammetry.lattice import TILE_MULTIPLE, Lattice
+from bathyrestore.photogrammetry.lattice import TILE_MULTIPLE, Lattice, check_cell_count
 from bathyrestore.photogrammetry.level import Levelled, LevelRequest, adjust_to_water, settle
 from bathyrestore.photogrammetry.orientation import adjust, orient, well_tied
 from bathyrestore.photogrammetry.remeasure import remeasure
@@ -26,7 +26,7 @@ from bathyrestore.photogrammetry.waves import SAMPLES_PER_CELL
 from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import map_tasks
 
-MAX_CELLS = 1_000_000_000
+_MOST_SURVEY_CELLS = 100_000_000
 _SURVEY_CELLS_A_PHOTO = 260
 """Tie points are measured again, and the waterline sought, on cells of about this size."""
 _ROUND_CELLS = np.array([1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
@@ -79,11 +79,13 @@ def solve(
     cells = choose_cells(block, cell_m)
     unit_m = max(TILE_MULTIPLE * cells.survey_m, cells.output_m)
     covered = ground_covered(block, unit_m)
-    if covered.rows * covered.columns * (unit_m / cells.matching_m) ** 2 > MAX_CELLS:
-        raise SettingsError(
-            f"Cells of {cells.matching_m:g} m would number over {MAX_CELLS:,} on this block; "
-            "give a larger --cell-size, or process it in parts."
+    area_m2 = covered.rows * covered.columns * unit_m**2
+    if area_m2 / cells.survey_m**2 > _MOST_SURVEY_CELLS:
+        raise InputError(
+            f"The box around the block is {area_m2 / 1e6:.1f} km², too large to hold in memory at "
+            "this flying height; process it in overlapping parts."
         )
+    check_cell_count(area_m2, cells.matching_m)
     pyramids = _store(block, cells, scratch, progress)
     matcher = Matcher(block, pyramids)
     relief = first_relief(matcher, covered.finer(unit_m / cells.survey_m / 2), progress)

@@ -19,6 +19,7 @@ from bathyrestore.photogrammetry.solution import Solution
 
 FORMAT = 1
 _WEAK_HEIGHT_SHARE = 0.0025
+_WEAK_BLOCK_SD_M = 0.2
 _OVERLAP_MAP_CELLS = 96
 
 
@@ -173,6 +174,11 @@ def _warnings(content: Mapping[str, Any], solution: Solution) -> list[str]:
             f"Height is weakly determined: the focal length is known to {share:.1%}, which is "
             f"{share * block.flying_height_m:.2f} m of elevation and {share:.1%} of each depth. "
             "Add a few photos tilted by 20 degrees, or give --calibration."
+        )
+    if block.water.exists and (sd_m := content["adjustment_depth_sd_m"]) > _WEAK_BLOCK_SD_M:
+        warnings.append(
+            f"The block's geometry leaves its depths uncertain by {1.96 * sd_m:.1f} m as a whole; "
+            "fly at least three lines, with a shore in view."
         )
     for lens in content["lenses"]:
         if abs(lens["focal_px"] - lens["prior_focal_px"]) > 4 * lens["prior_focal_sd_px"]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from bathyrestore.optics.water import WaterSurface
 from bathyrestore.photogrammetry.dense import MARGIN_CELLS, Measured
 from bathyrestore.photogrammetry.filters import TINY, shrink, weighted_blur
 from bathyrestore.photogrammetry.lattice import Lattice, Slices, Tile, scaled
@@ -19,7 +20,8 @@ _SDS_IN_BOUND = 1.96
 _WORST_BOUND_M = 0.75
 """A depth that matching leaves less certain than this is not kept."""
 _ROUNDS = 3
-_FOAM_GREY_LEVEL = 215
+_FOAM_GREY_LEVEL = 200
+_AWASH_M, _BEACH_M = 0.4, 12.0
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTil
             heights_m, tracks = measured.surface.heights_m, measured.tracks
             depth_m = matcher.block.water.depth_m(heights_m)
             sd_m = _matching_sd_m(measured, depth_m)
-            valid = measured.valid & ~_foam(measured.colours, depth_m)
+            valid = measured.valid & ~_foam(measured, matcher.block.water, part.cell_m)
             valid &= (depth_m == 0) | (_SDS_IN_BOUND * sd_m < max(_WORST_BOUND_M, 2 * part.cell_m))
             views = view_count([track.view for track in tracks], part, heights_m)
         else:
@@ -84,10 +86,16 @@ def _matching_sd_m(measured: Measured, depth_m: np.ndarray) -> np.ndarray:
     return np.sqrt(2 * noise_m2 + surface.lost_m2 + share2 * depth_m**2)
 
 
-def _foam(colours: np.ndarray, depth_m: np.ndarray) -> np.ndarray:
-    """Water takes the red out of any bed, so what is white in every view floats on top."""
-    white = (colours[..., :3].min(axis=2) > _FOAM_GREY_LEVEL) & (depth_m > 0.3)
-    return cv2.dilate(white.view(np.uint8), np.ones((3, 3))) > 0
+def _foam(measured: Measured, water: WaterSurface, cell_m: float) -> np.ndarray:
+    """Water takes the red out of any bed, so what is white in every view floats on top. Only
+    beside dry land can it be sand that is awash."""
+    heights_m = measured.surface.heights_m
+    white = (measured.colours[..., :3].min(axis=2) > _FOAM_GREY_LEVEL) & water.exists
+    wettable = water.depth_m(heights_m - _AWASH_M) > 0
+    no_land = cv2.medianBlur((wettable | ~measured.valid).view(np.uint8), 5)
+    offshore = cv2.distanceTransform(no_land, cv2.DIST_L2, 3) > _BEACH_M / cell_m
+    foam = white & (offshore | (water.depth_m(heights_m) > 2 * _AWASH_M))
+    return cv2.dilate(foam.view(np.uint8), np.ones((5, 5))) > 0
 
 
 def _merge(values: np.ndarray, valid: np.ndarray, factor: int) -> np.ndarray:

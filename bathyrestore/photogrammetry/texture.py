@@ -1,5 +1,7 @@
 """The part of a photo that can be matched: local contrast, with the glint weighted out."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -15,11 +17,9 @@ def reduce_photo(
     """The grey level of the clear pixels in each reduced pixel, and their share of it."""
     clear = cv2.erode((~glint).view(np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
     kept = cv2.bitwise_and(rgba := cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA), rgba, mask=clear)
-    # Whole-number steps are much faster, so they take the first part of a large reduction.
-    if (factor := glint.shape[1] // size_px[0] // 2) > 1 and not np.any(
-        np.mod(glint.shape, factor)
-    ):
-        kept = shrink(kept, factor)
+    # A whole-number step is much faster, so it takes the first part of a large reduction.
+    steps = range(1, max(round(glint.shape[1] / size_px[0] / 2), 1) + 1)
+    kept = shrink(kept, max(step for step in steps if math.gcd(*glint.shape) % step == 0))
     reduced = cv2.resize(kept.astype(np.float32), size_px, interpolation=cv2.INTER_AREA)
     red, green, _, share = cv2.split(reduced)
     share /= 255

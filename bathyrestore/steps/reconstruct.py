@@ -49,11 +49,8 @@ def reconstruct(settings: ReconstructSettings, progress: Progress = silent) -> O
     with OutputFolder(settings.output) as folder:
         if (result := folder.finished("reconstruct", key)) is None:
             folder.claim(paths.values())
-            # A run that stops half way must not leave an earlier run's depths to pass for its own.
-            folder.discard({*paths.values(), *(settings.output / n for n in ALL_NAMES.values())})
-            folder.claim(paths.values())
             with _scratch(settings.output / _SCRATCH_NAME) as scratch, _quiet_libraries():
-                result = _work(settings, intake, paths, scratch, progress)
+                result = _work(settings, intake, folder, paths, scratch, progress)
             folder.record("reconstruct", key, paths.values(), result)
     for warning in result["warnings"]:
         logger.warning("%s", warning)
@@ -65,6 +62,7 @@ def reconstruct(settings: ReconstructSettings, progress: Progress = silent) -> O
 def _work(
     settings: ReconstructSettings,
     intake: Intake,
+    folder: OutputFolder,
     paths: Mapping[str, Path],
     scratch: Path,
     progress: Progress,
@@ -75,6 +73,9 @@ def _work(
     broken: dict[str, str] = {}
     solution = solve(intake.photos, index, request, settings.cell_size_m, scratch, broken, progress)
 
+    # A refusal above leaves an earlier result whole. From here on, none of it may stay.
+    folder.discard({*paths.values(), *(folder.path / name for name in ALL_NAMES.values())})
+    folder.claim(paths.values())
     style = Style(settings.contour_interval_m, settings.sounding_spacing_m, settings.recorded())
     tiles = surface_tiles(solution, progress)
     overview = write_deliverables(paths, intake.site, solution, tiles, style)
