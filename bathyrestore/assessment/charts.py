@@ -51,13 +51,13 @@ class Chart:
         return "".join(f"M{a:g} {self.y(0):g}V{top:g}H{b:g}V{self.y(0):g}" for a, b, top in sides)
 
 
-def shown_bins(surfaces: list[SurfaceReport]) -> slice:
-    """Without the bins at either end that hold nothing near the surfaces."""
+def shown_bins(surfaces: list[SurfaceReport], unchecked: bool) -> slice:
+    """Without the bins at either end that hold no check, or if `unchecked` no cell either."""
     filled = [
         index
         for surface in surfaces
         for index, stats in enumerate(surface.bins)
-        if stats.reference_count_in_extent or stats.cells
+        if stats.reference_count_in_extent or (unchecked and stats.cells)
     ]
     return slice(min(filled, default=0), max(filled, default=-1) + 1)
 
@@ -91,16 +91,16 @@ def completeness_chart(series: dict[str, list[Statistics]]) -> Chart:
 def rmse_chart(series: dict[str, list[Statistics]]) -> Chart:
     """With 95% intervals, and for a single surface with its bias."""
     first = next(iter(series.values()))
-    spans = [[s.ci95.get("rmse_m", [s.rmse_m] * 2) for s in bins] for bins in series.values()]
+    spans = [[s.ci95.get("rmse_m", (np.nan, np.nan)) for s in bins] for bins in series.values()]
     bias_m = _column(first, "bias_m") if len(series) == 1 else np.zeros(1)
-    values = np.r_[np.array(spans, float).ravel(), bias_m, 0]
+    rmses_m = [_column(bins, "rmse_m") for bins in series.values()]
+    values = np.r_[np.ravel(spans), np.ravel(rmses_m), bias_m, 0]
     limits = rounded_range(np.nanmin(values), np.nanmax(values))
     chart = Chart.blank(_depth_axis(first), (*limits, "Error (m)"))
     tops, widths = _column(first, "from_m"), _column(first, "to_m") - _column(first, "from_m")
-    for index, (name, bins) in enumerate(series.items()):
+    for index, (name, rmse_m) in enumerate(zip(series, rmses_m, strict=True)):
         x, colour = tops + widths * (index + 1) / (len(series) + 1), series_colour(index)
         whiskers = "".join(chart.line([at, at], s) for at, s in zip(x, spans[index], strict=True))
-        rmse_m = _column(bins, "rmse_m")
         label = name if len(series) > 1 else "RMSE, with its 95% interval"
         chart.marks.append(Mark(chart.line(x, rmse_m) + whiskers, colour, 1.3, label))
         chart.marks.append(Mark(chart.dots(x, rmse_m), colour, 6))
@@ -185,7 +185,7 @@ def profile(sheet: Sheet, names: list[str], northwards: bool) -> Profile:
     heights = (*rounded_range(values.min(), values.max()), "Depth (m)" if wet else "Elevation (m)")
     chart = Chart.blank((0, length * sheet.pixel_m, "Distance (m)"), heights, FULL_PX, 170, wet)
     if sheet.reference_m is not None:
-        chart.marks.append(Mark(chart.line(check_at_m, check_m), "#9aa5ae", 3.5, "Reference"))
+        chart.marks.append(Mark(chart.line(check_at_m, check_m), drawing.GREY, 3.5, "Reference"))
     for index, (name, curve) in enumerate(zip(names, curves, strict=True)):
         chart.marks.append(Mark(chart.line(distance_m, curve), series_colour(index), 1.1, name))
     if sheet.reference_m is None:

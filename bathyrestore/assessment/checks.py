@@ -56,6 +56,7 @@ class Checks(Protocol):
     noun: str
     source: Source
     cell_m: float | None
+    cell_area_m2: float | None
     lattice: Lattice
     sampling_rule: str
     probe: Probe

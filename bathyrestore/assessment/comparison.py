@@ -42,6 +42,7 @@ from bathyrestore.settings.assess import AssessSettings
 
 _SHALLOW_SITE_M = 4.0
 _MUCH_COARSER = 4
+_MOSTLY_CHECKED = 0.9
 _BIN_M, _FINE_BIN_M = 2.0, 0.5
 
 
@@ -207,6 +208,14 @@ class Assessment:
                 f"{', '.join(foreign)} came from another tool and may have been interpolated "
                 "across gaps, which flatters completeness."
             )
+        for surface in surfaces:
+            stats = surface.dry if site.level_m is None else surface.overall
+            checked_m2 = stats.count * (checks.cell_area_m2 or 0)
+            if 0 < checked_m2 < _MOSTLY_CHECKED * stats.area_m2:
+                notes.append(
+                    f"The reference covers {checked_m2 / stats.area_m2:.0%} of the area that "
+                    f"{surface.name} maps; the accuracy holds for that part only."
+                )
         if (checks.cell_m or 0) > _MUCH_COARSER * max(site.frame.cell_m):
             notes.append(
                 "The reference's cells are much larger than the surface's, so relief within them "

@@ -63,13 +63,24 @@ def refuse_misreading(
     mirrored = site.level_m is not None and abs(depths_m.sum()) < 0.4 * abs(depths_m[0]) - 0.2
     doubted = [each for each in both if not each.holds_stated]
     if (opposed or (mirrored and trend.correlation < 0.5)) and doubted:
-        # Depths read as elevations put the bed in the air, so the higher one is the suspect.
-        suspect = doubted[-1] if depths_m[1] < depths_m[0] else doubted[0]
-        other = both[0] if suspect is both[1] else both[1]
+        # Only positive values can be depths that were read as elevations.
+        values_m = {"reference": reference_m, "surface": surface_m}
+        suspects = [each for each in doubted if np.median(values_m[each.reading.role]) > 0]
+        names, options = zip(
+            *((each.name, each.reading.option("holds")) for each in suspects or doubted),
+            strict=True,
+        )
         raise InputError(
-            f"{suspect.name} does not say what it holds, and read as elevations it is upside "
-            f"down beside {other.name}; state it with {suspect.reading.option('holds')} "
+            f"{' or '.join(names)} may hold depths: read as elevations, {source.name} and "
+            f"{surface.name} are each other's mirror image; give {' or '.join(options)} "
             "depth|elevation."
+        )
+    offset_m = float(np.median(surface_m - reference_m))
+    if source.is_tabular and not source.holds_stated and _is_the_level(site, offset_m):
+        raise InputError(
+            f"{source.name} does not say what it holds, and read as elevations it lies "
+            f"{offset_m:.2f} m under {surface.name}, which is the water level; state it with "
+            "--reference-holds negative-depth|elevation."
         )
     if opposed and not any(each.reading.holds for each in both):
         raise InputError(
@@ -83,6 +94,11 @@ def refuse_misreading(
                 f"{each.name} does not give its unit, and in metres its relief is {1 / slope:.3g} "
                 f"times the other file's; state it with {each.reading.option('unit')}."
             )
+
+
+def _is_the_level(site: Site, offset_m: float) -> bool:
+    level_m = site.level_m or 0
+    return abs(level_m) > 0.5 and abs(offset_m - level_m) < 0.15 + 0.02 * abs(level_m)
 
 
 def refuse_negative_depths(source: Source, depth_m: np.ndarray) -> None:
@@ -157,7 +173,7 @@ def _scale_finding(ratio: float, sloping: bool) -> Finding | None:
 
 def _offset_finding(site: Site, source: Source, offset_m: float) -> Finding:
     if abs(offset_m) > _GEOID_LIKE_M:
-        cause = "one of the two is in ellipsoidal heights and the other above a geoid or sea level"
+        cause = "that one is in ellipsoidal heights and the other above a geoid or sea level"
         remedy = "--reference-geoid or --reference-shift"
     elif source.hangs:
         cause = "a tide, a chart datum, the transducer's draft or a wrong water level"
@@ -165,11 +181,9 @@ def _offset_finding(site: Site, source: Source, offset_m: float) -> Finding:
     else:
         cause = "a difference of vertical datum, an antenna height or a wrong water level"
         remedy = "--reference-shift"
-    level_m = site.level_m
-    if level_m and not source.hangs and abs(offset_m - level_m) < 0.1 + 0.02 * abs(level_m):
-        cause = "that the reference is measured from the water or from sea level, as the offset is "
-        cause += "the water level"
-        remedy = "--reference-zero or --reference-geoid"
+    if not source.hangs and _is_the_level(site, offset_m):
+        cause += "; as it equals the water level, the reference may also hang from the water"
+        remedy = f"--reference-zero, {remedy}"
     return Finding(
         "constant_offset",
         f"The surface has a constant offset: it lies {abs(offset_m):.2f} m "

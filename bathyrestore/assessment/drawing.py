@@ -12,9 +12,8 @@ from PIL import Image
 DEPTH_COLOURS = "#ffffd9 #edf8b1 #c7e9b4 #7fcdbb #41b6c4 #1d91c0 #225ea8 #253494 #081d58"
 ERROR_COLOURS = "#2166ac #4393c3 #92c5de #d1e5f0 #f7f7f7 #fddbc7 #f4a582 #d6604d #b2182b"
 SERIES_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-LAND, MISSED, CHECKED, UNCHECKED, BLANK = "#cbbfa6", "#d55e00", "#0072b2", "#b5d8ee", "#dfe3e7"
-DARK_BLANK = "#9aa5ae"
-"""Behind errors, whose ramp is nearly white at zero."""
+LAND, MISSED, CHECKED, UNCHECKED, BLANK = "#cbbfa6", "#d55e00", "#0072b2", "#b5d8ee", "#d5dadf"
+GREY = "#9aa5ae"
 
 
 def round_step(least: float) -> float:

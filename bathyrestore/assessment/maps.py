@@ -21,7 +21,6 @@ class Map:
     ramp: Ramp | None = None
     key: dict[str, str] = field(default_factory=dict)
     dots: list[Mark] = field(default_factory=list)
-    blank: str = drawing.BLANK
 
 
 class Sheet:
@@ -99,7 +98,7 @@ class Sheet:
         assert self.points_px is not None
         step = math.ceil(len(colours) / _MOST_DOTS) or 1
         (x, y), colours = self.points_px[:, ::step].round(1), colours[::step]
-        size_px = float(np.clip(260 / math.sqrt(len(x) + 1), 4, 11))
+        size_px = float(np.clip(330 / math.sqrt(len(x) + 1), 6, 14))
         outline = Mark(dots_path(x[colours > 0], y[colours > 0]), "#39434c", size_px + 1.6)
         return [outline] + [
             Mark(dots_path(x[colours == n], y[colours == n]), palette[n], size_px)
@@ -124,8 +123,9 @@ class Sheet:
 
     def error_map(self, index: int, ramp: Ramp) -> Map:
         if self.errors_m:
-            image = png_uri(ramp(self.errors_m[index]), ramp.palette)
-            return Map(image, ramp, {"Not checked": drawing.DARK_BLANK}, blank=drawing.DARK_BLANK)
+            colours = np.maximum(ramp(self.errors_m[index]), np.isfinite(self.surfaces_m[index]))
+            image = png_uri(colours, [drawing.BLANK, drawing.GREY, *ramp.palette[2:]])
+            return Map(image, ramp, {"Unchecked": drawing.GREY} if (colours == 1).any() else {})
         image = png_uri(np.isfinite(self.surfaces_m[index]), [drawing.BLANK, "#ffffff"])
         return Map(image, ramp, {}, self._dots(ramp(self.sample.errors_m[index]), ramp.palette))
 

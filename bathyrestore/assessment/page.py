@@ -30,7 +30,8 @@ _TEMPLATES.filters |= {
 
 def render_page(results: Results, adjustment: dict[str, Any] | None = None) -> str:
     report, sample, sheet = results.report, results.sample, Sheet(results)
-    shown, names = charts.shown_bins(report.surfaces), [s.name for s in report.surfaces]
+    listed, charted = (charts.shown_bins(report.surfaces, cells) for cells in (True, False))
+    names = [surface.name for surface in report.surfaces]
     headlines = [summary.headline(report, surface) for surface in report.surfaces]
     # All surfaces share the scales, so that their figures can be compared by eye.
     p95_m = max(stats.p95_m or 0 for stats in headlines)
@@ -43,12 +44,12 @@ def render_page(results: Results, adjustment: dict[str, Any] | None = None) -> s
         scored &= depth_m < (report.settings["max_depth_m"] or np.inf)
     views = []
     for index, surface in enumerate(report.surfaces):
-        bins, errors_m = surface.bins[shown], sample.errors_m[index]
+        bins, errors_m = surface.bins[charted], sample.errors_m[index]
         views.append(
             {
                 "surface": surface,
                 "stats": headlines[index],
-                "bins": bins,
+                "bins": surface.bins[listed],
                 "sentences": summary.opening_sentences(report, surface),
                 "s44": summary.strictest_limit(headlines[index], "S-44"),
                 "catzoc": summary.strictest_limit(headlines[index], "CATZOC"),
@@ -60,7 +61,7 @@ def render_page(results: Results, adjustment: dict[str, Any] | None = None) -> s
                 "common": surface.common and summary.headline(report, surface.common),
             }
         )
-    series = {surface.name: surface.bins[shown] for surface in report.surfaces}
+    series = {surface.name: surface.bins[charted] for surface in report.surfaces}
     return _TEMPLATES.get_template("report.html").render(
         report=report,
         views=views,

@@ -60,6 +60,7 @@ class _Band:
 class PointChecks:
     noun = "points"
     cell_m: float | None = None
+    cell_area_m2: float | None = None
 
     def __init__(self, points: Points, site: Site, spill: Spill) -> None:
         self._site, self._spill, self.source = site, spill, points.source

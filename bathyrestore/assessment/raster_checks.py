@@ -47,6 +47,7 @@ class RasterChecks:
             self.source.place(crs)
             self.source.assume(f"It has no CRS, and is in {crs.name} like the surface.")
         self.cell_m: float | None = max(raster.cell_m)
+        self.cell_area_m2: float | None = raster.cell_area_m2
         self._area = site.area_on(raster)
         region = self._area.window if self._area else whole(raster)
         footprints = [self._footprint(surface) for surface in site.surfaces]

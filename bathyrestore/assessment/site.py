@@ -129,7 +129,13 @@ class Site:
             return None
         from bathyrestore.assessment.area import Area  # loads a second GDAL
 
-        return Area(self.settings.area, raster, self.frame.source.crs)
+        area = Area(self.settings.area, raster, self.frame.source.crs)
+        if area.window is None:
+            raise InputError(
+                f"{self.settings.area.name} does not overlap {raster.source.name}; check --area, "
+                "and that its file has the right CRS."
+            )
+        return area
 
     def census(self, surface: Surface, bins: Bins, progress: Progress) -> tuple[Census, Preview]:
         """A surface's own cells by depth, and a preview of its elevations."""
@@ -145,8 +151,7 @@ class Site:
             return count_slots(bins.slots(self.depth_m(elevation_m)))
 
         counts = map_tasks(count, tiles_of(region), "count cells", progress)
-        (east_m, north_m), cell = raster.unit_m, abs(raster.transform.determinant)
-        return Census(sum(counts, np.zeros(SLOTS, np.int64)), cell * east_m * north_m), preview
+        return Census(sum(counts, np.zeros(SLOTS, np.int64)), raster.cell_area_m2), preview
 
     def _water_level_m(self) -> float | None:
         given = self.settings.water_level_m

@@ -75,7 +75,7 @@ def warnings_of(report: AccuracyReport) -> list[str]:
         lines += [f"{surface.name}: {finding.message}" for finding in surface.findings]
         if 0 < (count := headline(report, surface).count) < FEW_CHECKS:
             lines.append(
-                f"{surface.name}: these figures rest on only {count} checks; "
+                f"{surface.name}: these figures rest on few checks ({count}); "
                 f"{FEW_CHECKS} or more, well spread, are usual."
             )
     return lines

@@ -15,7 +15,8 @@ class Spill:
     """Chunks of bytes filed under keys, in a nameless file. Threads may share it."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._file = SpooledTemporaryFile(IN_MEMORY_BYTES, dir=folder and str(folder))  # noqa: SIM115
+        place = str(folder) if folder else None
+        self._file = SpooledTemporaryFile(IN_MEMORY_BYTES, dir=place)  # noqa: SIM115
         self._chunks: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
         self._lock = threading.Lock()
 

@@ -61,6 +61,15 @@ def test_depths_read_as_elevations_stop_the_run(tmp_path, scores, truth, role):
     assert scores(*files, **{f"{role}_holds": "depth"}).overall.rmse_m == 0
 
 
+def test_negative_depths_under_z_are_not_taken_for_elevations(tmp_path, scores):
+    lake = write_raster(tmp_path / "s.tif", bed_m() + 18.2)
+    table = write_table(tmp_path / "r.csv", "x,y,z", X, Y, -DEPTH)
+    with pytest.raises(InputError, match="--reference-holds negative-depth"):
+        scores(lake, table, water_level_m=18.2)
+    result = scores(lake, table, water_level_m=18.2, reference_holds="negative-depth")
+    assert result.overall.rmse_m < 1e-9
+
+
 def test_drying_heights_keep_their_sign(tmp_path, scores, truth):
     (x, y), bed = centres(), bed_m()
     table = write_table(tmp_path / "r.csv", "x,y,depth", x[9, ::4], y[9, ::4], -bed[9, ::4])

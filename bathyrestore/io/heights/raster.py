@@ -123,6 +123,10 @@ class HeightRaster:
         (east_m, north_m), t = self.unit_m, self.transform
         return math.hypot(t.a * east_m, t.d * north_m), math.hypot(t.b * east_m, t.e * north_m)
 
+    @property
+    def cell_area_m2(self) -> float:
+        return abs(self.transform.determinant) * math.prod(self.unit_m)
+
     def positions(self, cols: np.ndarray, rows: np.ndarray) -> XY:
         return apply_affine(self.transform, cols, rows)
 

@@ -85,6 +85,11 @@ class Source:
         """Whether values are measured from the water rather than from a land datum."""
         return self.holds != "elevation"
 
+    @property
+    def is_tabular(self) -> bool:
+        """Rasters and clouds hold elevations by convention; rows of points may hold anything."""
+        return not self.kind.endswith(("raster", "cloud"))
+
     def assume(self, assumption: str) -> None:
         if assumption not in self.assumptions:
             self.assumptions.append(assumption)
