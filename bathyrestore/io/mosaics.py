@@ -86,8 +86,9 @@ class Mosaic:
             reach = np.ones((2 * COLLAR_PX,) * 2, np.uint8)
             valid = ((cv2.dilate(wide, reach) if self._collar else 1) & plain) == 0
         if planes.dtype.kind == "f":
-            finite = np.isfinite(planes).all(axis=0)
-            valid = finite if valid is None else valid & finite
+            valid = np.isfinite(planes).all(axis=0) & (True if valid is None else valid)
+        if (alpha := self.bands.find("alpha")) is not None:  # GDAL heeds only a fourth band's
+            valid = (planes[alpha] > 0) & (True if valid is None else valid)
         return cv2.merge(list(planes)).reshape(*planes.shape[1:], -1), valid
 
     @contextmanager

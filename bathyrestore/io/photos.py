@@ -8,13 +8,14 @@ import re
 import shutil
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import Image
+from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile, get_sampling
 
 from bathyrestore.errors import InputError
@@ -23,6 +24,8 @@ from bathyrestore.io.atomic import atomic_path, write_bytes
 MOST_PHOTO_PIXELS = 300_000_000
 _SIGNATURES = {b"\xff\xd8": "jpeg", b"\x89P": "png", b"II": "tiff", b"MM": "tiff"}
 _THERMAL = re.compile(rb"^FLIR\0|BandName(=.|>)(LWIR|Thermal)|ImageSource(=.|>)InfraredCamera")
+_CAMERA_QUIRK = re.compile(r"Invalid SOS|JFIF revision|\b\d\d? extraneous bytes")
+"""What libjpeg says of some cameras' sound files. Any other complaint means damage."""
 _PNG_PIXEL_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"bKGD", b"hIST", b"sBIT", b"IDAT", b"IEND"}
 _SWAP_RED_AND_BLUE = {3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGBA}
 
@@ -58,6 +61,13 @@ def to_8_bit(pixels: np.ndarray, white: float = 65535) -> np.ndarray:
     return pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255 / white)
 
 
+def is_turned(path: Path) -> bool:
+    """Whether a readable photo's EXIF orientation differs from how it is stored."""
+    with suppress(OSError, SyntaxError), Image.open(path) as photo:
+        return photo.getexif().get(ExifTags.Base.Orientation, 1) != 1
+    return False
+
+
 def write_photo(path: Path, bands: np.ndarray, source: Path) -> None:
     """Write `bands` in the format of `source`, with all its metadata."""
     {"jpeg": _write_jpeg, "png": _write_png, "tiff": _write_tiff}[file_format(source)](
@@ -86,7 +96,13 @@ def _read_jpeg(path: Path) -> np.ndarray:
         raise InputError(f"{path} is a thermal image, which cannot see into water; leave it out.")
     if header.mode == "CMYK":
         raise InputError(f"{path} is a CMYK image; save it as RGB.")
-    return simplejpeg.decode_jpeg(content, "GRAY" if header.mode == "L" else "RGB")
+    colours = "GRAY" if header.mode == "L" else "RGB"
+    try:
+        return simplejpeg.decode_jpeg(content, colours)
+    except ValueError as complaint:
+        if not _CAMERA_QUIRK.search(str(complaint)):
+            raise
+        return simplejpeg.decode_jpeg(content, colours, strict=False)
 
 
 def _write_jpeg(path: Path, bands: np.ndarray, source: Path) -> None:

@@ -10,6 +10,7 @@ from bathyrestore.errors import InputError, SettingsError
 from bathyrestore.io.atomic import atomic_path, write_bytes
 from bathyrestore.io.captures import Capture, group_captures
 from bathyrestore.io.discovery import find_images
+from bathyrestore.io.photos import is_turned
 from bathyrestore.restoration.preview import glintiest_crop, preview_page
 from bathyrestore.restoration.tiler import spread
 from bathyrestore.runtime.progress import Progress, silent
@@ -64,6 +65,8 @@ def run_captures(
 ) -> Outcome:
     """Do what is not yet done. A capture that fails is listed, and the rest are finished."""
     outputs = planned_outputs(job, captures)
+    if job.tool == "odm":
+        _warn_of_odm_limits(captures)
     settings = (job.options.recorded(), job.nir_band)
     weights = fingerprint(job.weight_files)
     shares: dict[str, float] = {}
@@ -114,6 +117,20 @@ def planned_outputs(job: CaptureJob, captures: Sequence[Capture]) -> list[list[P
                 raise SettingsError(f"{owners[path]} and {name} both need {path}; rename one.")
         planned.append(list(paths))
     return planned
+
+
+def _warn_of_odm_limits(captures: Sequence[Capture]) -> None:
+    photos = [path for c in captures if c.kind != "mosaic" for path in c.files.values()]
+    if spaced := next((path for path in photos if " " in path.name), None):
+        logger.warning(
+            "ODM skips masks with a space in their name; rename %s and its like.", spaced
+        )
+    if turned := next(filter(is_turned, photos), None):
+        logger.warning(
+            "%s has an EXIF rotation. Masks follow the stored pixels, and ODM's feature "
+            "matching may expect them upright; check one.",
+            turned,
+        )
 
 
 def _write_shares(path: Path, shares: dict[str, float]) -> None:

@@ -132,6 +132,22 @@ def test_bad_photos_are_named_and_the_rest_finished(cli, tmp_path, lagoon):
     assert {p.name for p in tmp_path.glob("out/[!.]*")} == {"good.jpg", "glint.csv"}
 
 
+def test_a_cameras_padding_is_not_damage_but_a_hole_in_the_data_is(cli, tmp_path, lagoon):
+    content = save_tagged(tmp_path / "in/sound.jpg", lagoon.glinting).read_bytes()
+    (tmp_path / "in/padded.jpg").write_bytes(content[:-2] + bytes(20) + content[-2:] + bytes(999))
+    (tmp_path / "in/holed.jpg").write_bytes(content[:-9000] + content[-5000:])
+    result = cli("restore", tmp_path / "in", "-o", tmp_path / "out")
+    assert [("holed.jpg" in line) for line in result.stderr.splitlines()] == [True]
+    assert (tmp_path / "out/padded.jpg").read_bytes() == (tmp_path / "out/sound.jpg").read_bytes()
+
+
+def test_photos_whose_masks_odm_would_mistake_are_named(cli, tmp_path, lagoon):
+    save_tagged(tmp_path / "in/a b.jpg", lagoon.glinting, orientation=6)
+    warnings = cli("mask", tmp_path / "in", "-o", tmp_path / "out", "--for", "odm").stderr
+    assert "a space in their name" in warnings
+    assert "EXIF rotation" in warnings
+
+
 def test_a_rerun_redoes_only_what_changed(cli, tmp_path, lagoon):
     for name in "ab":
         save_tagged(tmp_path / f"in/{name}.jpg", lagoon.glinting)
