@@ -60,8 +60,9 @@ def score(output, reference, level_m, shift_m=(0, 0)):
     def resampled(name):
         values = np.empty_like(true_m)
         with rasterio.open(output / name) as raster:
+            moved = Affine(*np.add(raster.transform[:6], (0, 0, shift_m[0], 0, 0, shift_m[1])))
             reproject(
-                raster.read(1), values, Affine.translation(*shift_m) * raster.transform,
+                raster.read(1), values, moved,
                 src_crs=raster.crs, src_nodata=raster.nodata, resampling=Resampling.bilinear,
                 **grid,
             )  # fmt: skip

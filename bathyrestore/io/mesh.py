@@ -1,5 +1,7 @@
 """A coloured mesh of the surface, for those who installed the `cloud` extra."""
 
+import logging
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -7,11 +9,20 @@ import numpy as np
 
 from bathyrestore.io.atomic import atomic_path
 
+logger = logging.getLogger(__name__)
+
 _MOST_VERTICES = 1_000_000
 
 
 def can_write_mesh() -> bool:
-    return find_spec("open3d") is not None
+    if find_spec("open3d") is None:
+        return False
+    try:
+        import_module("open3d")
+    except ImportError as error:  # it needs system libraries that a server may lack
+        logger.warning("No mesh is written, because Open3D does not load: %s.", error)
+        return False
+    return True
 
 
 def write_mesh(

@@ -29,7 +29,7 @@ def _project(view: Sequence[float], x_m: float, y_m: float, z_m: float) -> tuple
     index = view[22]
     # The ray enters the water at this share of the way; the fixed point converges in two steps.
     spread = (index * index - 1) * (east * east + north * north) / (height * height)
-    share = height / (height + depth / index)
+    share = height / (height + depth / (index + 0.25 * spread))
     share = height / (height + depth / math.sqrt(index * index + spread * share * share))
     share = height / (height + depth / math.sqrt(index * index + spread * share * share))
     east, north = east * share, north * share

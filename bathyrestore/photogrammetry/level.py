@@ -18,7 +18,9 @@ _VOUCHED_DATUM_SD_M = 0.5
 _LEVEL_TOLERANCE_M = 0.15
 _SHORELESS_TOLERANCE_M = 8.0
 """Without a shore the rays alone have false minima several metres from the level."""
-_SLOPE_COST = 25.0
+_SLOPE_COST_RTK, _SLOPE_COST_GPS = 12.0, 25.0
+"""The rise in chi-square beyond which the positions do not allow a level shore."""
+_LEAST_FALL_M = 0.25
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Levelled:
     waterline: Waterline | None = None
     solved_m: float | None = None
     """The level that the photos give by themselves, in the frame of their positions."""
+    sloping: bool = False
 
     @property
     def waterline_sd_m(self) -> float:
@@ -44,19 +47,7 @@ class Levelled:
 def adjust_to_water(block: Block, waterline: Waterline | None, request: LevelRequest) -> Levelled:
     """One adjustment, with the best evidence for the level that there is."""
     if waterline:
-        # The marks were measured under the old surface, which may have counted them as wet.
-        marks_m = waterline.marks_m
-        apparent_m = block.water.apparent_height_m(marks_m[:, 2])
-        water = replace(block.water, level_m=float(np.median(apparent_m)))
-        block = with_water(block, water)
-        _, nearest = KDTree(block.points_m[:, :2]).query(marks_m[:, :2])
-        shore = Shore(
-            nearest,
-            block.points_m[nearest, 2] - water.true_height_m(apparent_m),
-            np.full(len(nearest), max(waterline.scatter_m, 0.02)),
-        )
-        block, evidence = adjust(block, Evidence(water.level_m, FREE_LEVEL_SD_M, shore))
-        return Levelled(block, evidence, waterline, block.water.level_m)
+        return _adjust_to_shore(block, waterline)
     if request.given_m is not None and _frame_is_known(block, request) and _is_near(block, request):
         block = with_water(block, replace(block.water, level_m=request.given_m))
         datum_sd_m = UNKNOWN_DATUM_SD_M if has_rtk(block.photos) else _VOUCHED_DATUM_SD_M
@@ -64,6 +55,27 @@ def adjust_to_water(block: Block, waterline: Waterline | None, request: LevelReq
             *adjust(block, Evidence(request.given_m, _HELD_SD_M, datum_sd_m=datum_sd_m))
         )
     return Levelled(*adjust(block, Evidence(block.water.level_m, FREE_LEVEL_SD_M)))
+
+
+def _adjust_to_shore(block: Block, waterline: Waterline) -> Levelled:
+    """A tilted shore is the block's own tilt if the positions allow it, and else a river's fall."""
+    # The marks were measured under the old surface, which may have counted them as wet.
+    apparent_m = block.water.apparent_height_m(waterline.marks_m[:, 2])
+    water = replace(block.water, level_m=float(np.median(apparent_m)))
+    block = with_water(block, water)
+    _, nearest = KDTree(block.points_m[:, :2]).query(waterline.marks_m[:, :2])
+    above_m = block.points_m[nearest, 2] - water.true_height_m(apparent_m)
+    shore = Shore(nearest, above_m, np.full(len(nearest), max(waterline.scatter_m, 0.02)))
+    tilted = replace(shore, above_water_m=above_m + waterline.tilt_m)
+    block, as_found = adjust(block, Evidence(water.level_m, FREE_LEVEL_SD_M, tilted))
+    evidence = replace(as_found, shore=shore)
+    levelled = Adjustment(block, evidence)
+    levelled.solve()
+    allowed = _SLOPE_COST_RTK if has_rtk(block.photos) else _SLOPE_COST_GPS
+    strained = levelled.cost - Adjustment(block, as_found).cost > allowed
+    if strained and np.ptp(waterline.tilt_m) > _LEAST_FALL_M:
+        return Levelled(block, as_found, waterline, sloping=True)
+    return Levelled(levelled.block, evidence, waterline, levelled.block.water.level_m)
 
 
 def _frame_is_known(block: Block, request: LevelRequest) -> bool:
@@ -81,7 +93,12 @@ def settle(state: Levelled, request: LevelRequest) -> tuple[Levelled, float]:
     if state.waterline is None:
         _check_without_shore(state, request)
         return state, 0.0
-    _check_one_level(state, state.waterline)
+    if state.sloping:
+        raise InputError(
+            f"The waterline falls by {np.ptp(state.waterline.tilt_m):.2f} m along the shore, as on "
+            "a river or a running tide, so no single level gives true depths; process shorter "
+            "reaches one at a time."
+        )
     solved_m = state.block.water.level_m
     if request.given_m is None:
         return state, 0.0
@@ -104,23 +121,6 @@ def _contradiction(request: LevelRequest, solved_m: float, how_well: str) -> Inp
         f"({how_well}) in the frame of their positions; if the level is in another datum, add "
         f"the difference of the datums with --vertical-shift (about {shift_m:.2f})."
     )
-
-
-def _check_one_level(state: Levelled, waterline: Waterline) -> None:
-    """A tilted shore is the block's own tilt if the positions allow it, and else a river's fall."""
-    rise_m = np.ptp(waterline.tilt_m)
-    misfit_m = np.ptp(state.evidence.shore.misfits_m(state.block))
-    if max(rise_m, misfit_m) < _LEVEL_TOLERANCE_M:
-        return
-    shore = state.evidence.shore
-    sloping = replace(shore, above_water_m=shore.above_water_m + waterline.tilt_m)
-    freed = Adjustment(state.block, replace(state.evidence, shore=sloping))
-    freed.solve()
-    if Adjustment(state.block, state.evidence).cost - freed.cost > _SLOPE_COST:
-        raise InputError(
-            f"The waterline falls by {rise_m:.2f} m along the shore, as on a river or a running "
-            "tide, so no single level gives true depths; process shorter reaches one at a time."
-        )
 
 
 def _check_without_shore(state: Levelled, request: LevelRequest) -> None:

@@ -108,8 +108,14 @@ def with_water(block: Block, water: WaterSurface) -> Block:
 def adjust(block: Block, evidence: Evidence) -> tuple[Block, Evidence]:
     """Solves, sets the weights from the residuals, and solves again."""
     block = _reweighted(Adjustment(block, evidence).solve(6, 1e-2))
-    evidence = replace(evidence, position_doubt=_position_doubt(block))
-    return Adjustment(block, evidence).solve(), evidence
+    # One wrong position drags its neighbours along, so they are cleared only in a further turn.
+    for _ in range(4):
+        doubt = _position_doubt(block)
+        evidence = replace(evidence, position_doubt=doubt)
+        block = Adjustment(block, evidence).solve()
+        if np.allclose(_position_doubt(block), doubt, rtol=0.3):
+            break
+    return block, evidence
 
 
 def _reweighted(block: Block) -> Block:
