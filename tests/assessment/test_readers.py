@@ -41,7 +41,7 @@ def dms(degrees, side):
 
 TABLES = {
     "semicolons": "Rechtswert;Hochwert;Tiefe\n" + lines("{x};{y};{d}").replace(".", ","),
-    "tabs": "DEPTH\tNORTHING\tEASTING\n" + lines("{d}\t{y}\t{x}"),
+    "tabs": "DEPTH\tNORTHING\tEASTING\tNAME\n-\t-\t-\n" + lines("{d}\t{y}\t{x}\tpt {n}"),
     "spaces": "# X  Y  Depth (m)\n" + lines("  {x}   {y}\t{d} "),
     "spaces and decimal commas": "x y depth\n" + lines("{x} {y} {d}").replace(".", ","),
     "title": "Café Bay, 2024, 5, 12\n\nE,N,Depth,,\n,,\n" + lines("{x},{y},{d},,\n"),

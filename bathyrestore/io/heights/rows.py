@@ -59,11 +59,11 @@ class TextRows:
         return self._path.open(encoding=self._encoding, errors="replace")
 
     @staticmethod
-    def _rows_of_numbers(lines: list[str], delimiter: str) -> tuple[int, float]:
-        """How many lines split into three numbers or more, and then how cleanly."""
+    def _rows_of_numbers(lines: list[str], delimiter: str) -> tuple[int, bool, float]:
+        """How many lines split into three numbers; for spaces and commas, how cleanly too."""
         rows = (row for line in lines for row in _split(_spaced(line, delimiter), delimiter))
         shares = [count / len(row) for row in rows if (count := count_numbers(row)) > 2]
-        return len(shares), sum(shares)
+        return len(shares), delimiter not in " ,", sum(shares)
 
     def __iter__(self) -> Iterator[Rows]:
         first_line = 1

@@ -95,7 +95,7 @@ def _find_layout(path: Path, reading: Reading, head: Rows | None, delimiter: str
     at = max(range(len(scores)), key=lambda n: (scores[n], n))
     names, title = above[at], " ".join(" ".join(row) for row in rows[:at])
     below = rows[at + 1]
-    if not count_numbers(below) and any(map(unit_named, below)):  # a row of units
+    if not re.search(r"\d", "".join(below)):  # a row of units, or a rule
         names = [f"{name} {unit}".strip() for name, unit in zip(names, below + [""] * len(names))]  # noqa: B905
         at += 1
     if delimiter == " " and len(names) != width:
