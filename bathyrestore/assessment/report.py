@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from bathyrestore.assessment.standards import LIMITS
+from bathyrestore.io.spreadsheets import as_text
 
 REPORT_FORMAT = 1
 Interval = tuple[float, float]
@@ -139,7 +140,7 @@ class AccuracyReport:
         rows = []
         for surface in self.surfaces:
             for index, stats in enumerate(surface.bins):
-                row = {"surface": _as_text(surface.name)} | {n: getattr(stats, n) for n in plain}
+                row = {"surface": as_text(surface.name)} | {n: getattr(stats, n) for n in plain}
                 row["rmse_low_m"], row["rmse_high_m"] = stats.ci95.get("rmse_m", (None, None))
                 row |= {f"within_{limit.key}": stats.within.get(limit.key) for limit in LIMITS}
                 if surface.common:
@@ -153,8 +154,3 @@ class AccuracyReport:
             writer.writerow({k: round(v, 7) if isinstance(v, float) else v for k, v in row.items()})
         # Excel needs the byte-order mark, but only for names beyond ASCII.
         return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
-
-
-def _as_text(name: str) -> str:
-    """Spreadsheets run a cell that starts like a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

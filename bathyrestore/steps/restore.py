@@ -11,6 +11,7 @@ from bathyrestore.io.atomic import atomic_path, write_bytes
 from bathyrestore.io.captures import Capture, group_captures
 from bathyrestore.io.discovery import find_images
 from bathyrestore.io.photos import is_turned
+from bathyrestore.io.spreadsheets import as_text
 from bathyrestore.restoration.preview import glintiest_crop, preview_page
 from bathyrestore.restoration.tiler import spread
 from bathyrestore.runtime.progress import Progress, silent
@@ -135,12 +136,8 @@ def _warn_of_odm_limits(captures: Sequence[Capture]) -> None:
 
 def _write_shares(path: Path, shares: dict[str, float]) -> None:
     with atomic_path(path) as partial, partial.open("w", newline="", encoding="utf-8-sig") as file:
-        rows = [(spreadsheet_text(n), f"{100 * share:.2f}") for n, share in sorted(shares.items())]
+        rows = [(as_text(n), f"{100 * share:.2f}") for n, share in sorted(shares.items())]
         csv.writer(file).writerows([("image", "glint_percent"), *rows])
-
-
-def spreadsheet_text(text: str) -> str:
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def _glintiest(shares: dict[str, float], table: Path) -> list[str]:
