@@ -39,8 +39,8 @@ class Geotag:
     barometric_m: float | None = None
     """Height above the take-off point."""
     time_s: float | None = None
-    tilt_deg: float | None = None
-    """The gimbal's angle from straight down."""
+    down: tuple[float, float, float] | None = None
+    """Straight down in the camera's frame, by its gimbal or inertial sensor."""
     band: str | None = None
     """Set for one band's file of a multispectral capture."""
 
@@ -52,7 +52,7 @@ def read_geotag(path: Path) -> Geotag:
         band = tags.get("BandName") if photo.count == 1 else None
     lens, source = _lens(tags, width_px, height_px)
     model = " ".join(tags.get(f"EXIF_{name}", "").strip() for name in ("Make", "Model")).strip()
-    focal_mm, pitch_deg = tags.number("EXIF_FocalLength"), tags.number("GimbalPitchDegree")
+    focal_mm = tags.number("EXIF_FocalLength")
     words = [
         model or "unknown camera",
         f"{width_px}x{height_px}",
@@ -63,7 +63,7 @@ def read_geotag(path: Path) -> Geotag:
     return Geotag(
         " ".join(filter(None, words)), lens, source, _position(tags),
         tags.number("RelativeAltitude"), _time_s(tags),
-        None if pitch_deg is None else abs(pitch_deg + 90), band,
+        _down(tags), band,
     )  # fmt: skip
 
 
@@ -99,6 +99,17 @@ def _fix(dji_flag: float | None, vertical_sd_m: float) -> Fix:
     if 0 < vertical_sd_m <= 0.15:
         return "rtk_fixed"
     return "rtk_float" if 0 < vertical_sd_m <= 0.8 else "standalone"
+
+
+def _down(tags: Tags) -> tuple[float, float, float] | None:
+    """DJI's pitch is -90 degrees straight down, and its gimbal does not roll. Pix4D's is zero."""
+    pitch_deg, roll_deg = tags.number("Pitch"), tags.number("Roll")
+    if (gimbal_deg := tags.number("GimbalPitchDegree")) is not None:
+        pitch_deg, roll_deg = gimbal_deg + 90, 0
+    if pitch_deg is None or roll_deg is None:
+        return None
+    pitch, roll = math.radians(pitch_deg), math.radians(roll_deg)
+    return math.sin(roll) * math.cos(pitch), math.sin(pitch), math.cos(roll) * math.cos(pitch)
 
 
 def _time_s(tags: Tags) -> float | None:

@@ -15,15 +15,14 @@ from scipy.spatial.transform import Rotation
 from bathyrestore.optics.projection import CENTRE, LENS, LEVEL, ROTATION, pack, project_packed
 from bathyrestore.photogrammetry.block import Block
 from bathyrestore.photogrammetry.priors import (
-    GIMBAL_SD_DEG,
     UNKNOWN_DATUM_SD_M,
+    AttitudePrior,
     lens_sd,
     position_priors,
 )
 
 _STEP = 1e-6
 _CAUCHY_SD = 2.5
-_FREE_ATTITUDE_SD_RAD = 0.3
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class Adjustment:
         tags = [block.photos[photo].tag for photo in first]
         self._lens_prior = np.concatenate([tag.lens.parameters for tag in tags])
         self._lens_sd = np.concatenate([lens_sd(tag) for tag in tags]) * evidence.lens_freedom
-        self._first_rotations = block.rotations
+        self._attitudes = AttitudePrior(block.photos, block.rotations)
         self._lens_start = 6 * len(block.photos)
         self._size = self._lens_start + len(self._lens_prior) + 1
 
@@ -162,13 +161,7 @@ class Adjustment:
         sd = np.append(self._lens_sd, self._evidence.level_sd_m)
         terms.append((np.arange(self._lens_start, self._size), offsets, np.diag(sd**-2.0)))
 
-        # One flight line leaves the roll about it open. A gimbal that points down settles it.
-        nadir = np.array([p.tag.tilt_deg is not None and p.tag.tilt_deg < 1 for p in block.photos])
-        turns = Rotation.from_matrix(block.rotations @ self._first_rotations.transpose(0, 2, 1))
-        angles = turns.as_rotvec()
-        angles[nadir, :2] = block.rotations[nadir][:, [1, 0], 2] * (1, -1)
-        weights = np.full(angles.shape, _FREE_ATTITUDE_SD_RAD**-2)
-        weights[nadir, :2] = np.radians(GIMBAL_SD_DEG) ** -2 / max(nadir.sum() / 4, 1)
+        angles, weights = self._attitudes.offsets(block.rotations), self._attitudes.weights
         turning = (6 * np.arange(len(angles))[:, None] + (3, 4, 5)).ravel()
 
         if normal is not None and gradient is not None:

@@ -121,7 +121,10 @@ def write_deliverables(
             overview.colours[place] = shrink(colours, reduction)
             overview.views[place] = tile.views[::reduction, ::reduction]
         if not np.isfinite(overview.heights_m).any():
-            raise InputError("The photos match nowhere; fly with more overlap, over a visible bed.")
+            raise InputError(
+                "No cell could be measured well enough; fly at least three overlapping lines, "
+                "over a visible bed."
+            )
 
     xs_m, ys_m = overview.lattice.xs_m + site.origin_m[0], overview.lattice.ys_m + site.origin_m[1]
     if water.exists:

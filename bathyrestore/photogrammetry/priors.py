@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from bathyrestore.io.geotags import Geotag, Position
 from bathyrestore.photogrammetry.block import Photo
@@ -16,7 +17,7 @@ _LENS_SD = {
     "dewarp": (0.004, 0.002, 0.002, 0.005, 0.005, 0.0003, 0.0003, 0.005),
     "calibration": (0.001, 0.001, 0.001, 0.002, 0.002, 0.0002, 0.0002, 0.002),
 }
-GIMBAL_SD_DEG = 2.0
+_TAGGED_TILT_SD_DEG, _FREE_ATTITUDE_SD_DEG = 2.0, 17.0
 _GPS_DRIFT_S = 120.0
 _GPS_JITTER_SHARE = 0.15
 _GPS_OFFSET_SD_M = 2.0
@@ -33,6 +34,28 @@ class PositionPrior:
     photos: np.ndarray
     values_m: np.ndarray
     information: np.ndarray
+
+
+class AttitudePrior:
+    """One flight line leaves the roll about it open, and tagged tilts settle it. Other photos are
+    held only loosely to where they start, as are those whose tags are plainly wrong."""
+
+    def __init__(self, photos: Sequence[Photo], rotations: np.ndarray) -> None:
+        self._start = rotations
+        self._down = np.array([photo.tag.down or (0, 0, 0) for photo in photos], float)
+        agreement = -(self._down * rotations[:, :, 2]).sum(axis=1)
+        self._tagged = agreement > np.cos(np.radians(4 * _TAGGED_TILT_SD_DEG))
+        # A gimbal's error is mostly the same in every photo, so many count as no more than four.
+        tagged_sd_deg = _TAGGED_TILT_SD_DEG * max(self._tagged.sum() / 4, 1) ** 0.5
+        sd_deg = np.where(self._tagged, tagged_sd_deg, _FREE_ATTITUDE_SD_DEG)
+        self.weights = np.tile(np.radians(sd_deg)[:, None] ** -2, 3)
+
+    def offsets(self, rotations: np.ndarray) -> np.ndarray:
+        """Rotation vectors, in each camera's frame, from its prior attitude."""
+        turns = Rotation.from_matrix(rotations @ self._start.transpose(0, 2, 1)).as_rotvec()
+        heading = self._down * (turns * self._down).sum(axis=1, keepdims=True)
+        tilt = np.cross(rotations[:, :, 2], self._down)
+        return np.where(self._tagged[:, None], tilt + heading, turns)
 
 
 def lens_sd(tag: Geotag) -> np.ndarray:

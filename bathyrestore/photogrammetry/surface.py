@@ -17,8 +17,8 @@ from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import map_tasks
 
 _SDS_IN_BOUND = 1.96
-_WORST_BOUND_M = 0.75
-"""A depth that matching leaves less certain than this is not kept."""
+_WORST_BOUND_M, _WORST_TOTAL_BOUND_M = 0.75, 2.0
+"""A depth that matching alone, or all errors together, leave less certain than this is not kept."""
 _ROUNDS = 3
 _FOAM_GREY_LEVEL = 200
 _AWASH_M, _BEACH_M = 0.4, 12.0
@@ -64,6 +64,7 @@ def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTil
             sd_m, valid = np.zeros_like(heights_m), np.zeros(part.shape, bool)
             views = view_count(matcher.views(part, heights_m, part.cell_m, 0), part, heights_m)
         bound_m = _SDS_IN_BOUND * np.hypot(sd_m, coarse.sample(block_sd_m, part))
+        valid &= (bound_m < _WORST_TOTAL_BOUND_M) | (matcher.block.water.depth_m(heights_m) == 0)
         colours = paint(matcher.block, matcher.pyramids, part, heights_m, tracks, factor)
         return SurfaceTile(
             lattice.part(tile.cells).finer(1 / merged),

@@ -5,6 +5,7 @@ Rocks and weed make far stronger edges, so every cell has only a bounded vote, a
 pooled along the whole contour.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -15,7 +16,7 @@ from scipy.signal import find_peaks
 from bathyrestore.photogrammetry.dense import Relief
 from bathyrestore.photogrammetry.filters import blur
 
-_BINS_PER_CELL = 10
+_BINS_PER_CELL, _TALLEST_BIN_M = 10, 0.03
 _OFFSETS = np.arange(-24, 25)
 _NARROW, _WIDE = (np.exp(-0.5 * (_OFFSETS / sigma) ** 2) for sigma in (1.5, 8))
 _RIDGE = _NARROW - _WIDE * _NARROW.sum() / _WIDE.sum()
@@ -29,7 +30,7 @@ _DRY_REDNESS = -0.2
 """The logarithm of red over green. Sand, rock and dry grass exceed it; a bed 2 m down does not."""
 _LEAST_FADING_PER_M, _USUAL_FADING_PER_M = 0.06, 0.15
 _ONSET_TOLERANCE_BINS = 6
-_STEP_SD_M, _ONSET_SD_M = 0.03, 0.1
+_STEP_SD_M, _ONSET_SD_M, _FAINT_SHORE_SD_M = 0.03, 0.1, 0.13
 _MOST_CANDIDATES = 20
 _PATCH_CELLS = 32
 _LEAST_MARKS = 3
@@ -69,7 +70,7 @@ def find_waterline(relief: Relief, colours: np.ndarray) -> Waterline | None:
         return None
     # A terrace or a tide mark can outvote the shore, so the next best contours are tried too.
     parallel = None
-    for _, slope, level_m in _candidates(votes)[:_MOST_CANDIDATES]:
+    for score, slope, level_m in _candidates(votes)[:_MOST_CANDIDATES]:
         above_m = votes.points_m[:, 2] - votes.points_m[:, :2] @ slope - level_m
         onset_m = _onset_of_fading_m(votes, above_m)
         if not _parts_land_from_water(votes, above_m - onset_m):
@@ -77,10 +78,12 @@ def find_waterline(relief: Relief, colours: np.ndarray) -> Waterline | None:
         marks_m = _marks(votes, above_m)
         if len(marks_m) < _LEAST_MARKS:
             continue
+        doubt_m = _FAINT_SHORE_SD_M * (_LEAST_SCORE / score) ** 2
         if abs(onset_m) < _ONSET_TOLERANCE_BINS * votes.bin_m:
-            return _through(marks_m, _STEP_SD_M)
+            return _through(marks_m, math.hypot(_STEP_SD_M, doubt_m))
         # The edge of the wet sand runs level with the water, but above it.
-        parallel = parallel or _through(marks_m + np.array([0, 0, onset_m]), _ONSET_SD_M)
+        marks_m[:, 2] += onset_m
+        parallel = parallel or _through(marks_m, math.hypot(_ONSET_SD_M, doubt_m))
     return parallel
 
 
@@ -89,12 +92,13 @@ def _votes(relief: Relief, colours: np.ndarray) -> _Votes:
     redness = red - green
     usable = cv2.erode((relief.valid & (colours[..., 3] > 0)).view(np.uint8), np.ones((5, 5))) > 0
     usable &= cv2.dilate((blur(redness, 1) > _DRY_REDNESS).view(np.uint8), np.ones((49, 49))) > 0
-    cells, bin_m = np.nonzero(usable), relief.lattice.cell_m / _BINS_PER_CELL
+    cells = np.nonzero(usable)
+    bin_m = min(relief.lattice.cell_m / _BINS_PER_CELL, _TALLEST_BIN_M)
 
     def slopes(image: np.ndarray) -> np.ndarray:
         return np.array([np.gradient(image, axis=axis)[cells] for axis in (0, 1)])
 
-    uphill = slopes(blur(relief.heights_m, 2))
+    uphill = slopes(blur(relief.heights_m, 4))
     rise_m = np.hypot(*uphill) + 1e-6
     uphill /= rise_m
     # On level ground a contour is a wide band, in which the shore's edge is a small part.
@@ -151,11 +155,13 @@ def _parts_land_from_water(votes: _Votes, above_m: np.ndarray) -> bool:
     dry, wet = ((side_m > near_m) & (side_m < near_m + 0.6) for side_m in (above_m, -above_m))
     if min(dry.sum(), wet.sum()) < _PATCH_CELLS**2 / 4:
         return False
-    fading_dry, fading_wet = (
-        np.median(votes.reddening[side]) / np.median(votes.rise_m[side]) for side in (dry, wet)
+    foot = dry & (above_m <= np.percentile(above_m[dry], 30))
+    fading_foot, fading_dry, fading_wet = (
+        np.median(votes.reddening[side]) / np.median(votes.rise_m[side])
+        for side in (foot, dry, wet)
     )
     return bool(
-        fading_wet > max(_LEAST_FADING_PER_M, 2 * fading_dry)
+        fading_wet > max(_LEAST_FADING_PER_M, 2 * fading_foot, 2 * fading_dry)
         and np.percentile(votes.redness[dry], 75) > _DRY_REDNESS
     )
 
@@ -181,6 +187,6 @@ def _through(marks_m: np.ndarray, sd_m: float) -> Waterline:
     offsets_m = marks_m - marks_m.mean(axis=0)
     places_m = offsets_m[:, :2]
     spread = places_m.T @ places_m
-    ridge = (0.01 * np.trace(spread) + 1) * np.eye(2)
+    ridge = (0.05 * np.trace(spread) + 1) * np.eye(2)
     tilt_m = places_m @ np.linalg.solve(spread + ridge, places_m.T @ offsets_m[:, 2])
     return Waterline(marks_m, tilt_m, float(np.std(offsets_m[:, 2] - tilt_m, ddof=2)), sd_m)

@@ -54,7 +54,7 @@ def test_the_orthomosaic_shows_the_bed_in_its_true_place(flight, output):
         green, transform = raster.read(2).astype(float), raster.transform
         assert raster.colorinterp[3].name == "alpha"
     ground = flight.block.ground
-    west, south, east, north = flight.block.surveyed_m
+    _, south, east, north = flight.block.surveyed_m
     x, y = np.mgrid[east - 8 : east : 0.1, south:north:0.1]  # the deepest strip
     cells = np.rint([y - ground.origin_m[1], x - ground.origin_m[0]] / np.float64(ground.cell_m))
     albedo = ground.albedo[*cells.astype(int), 1].ravel()

@@ -58,6 +58,12 @@ def test_dewarp_data_is_the_prior_unless_the_camera_applied_it(tmp_path):
     assert raw.camera != applied.camera
 
 
+def test_both_makers_tilts_give_the_direction_down(tmp_path):
+    ahead = pytest.approx((0, 0.5, 0.866), abs=1e-3)
+    assert tagged(tmp_path / "a.jpg", 'd:GimbalPitchDegree="-60.0"').down == ahead
+    assert tagged(tmp_path / "b.jpg", 'c:Pitch="30/1" c:Roll="0"').down == ahead
+
+
 def test_a_tiff_keeps_its_exif_in_gdals_metadata(tmp_path):
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 60, 40, 3, dtype="uint8") as photo:
         photo.update_tags(

@@ -8,7 +8,7 @@ from bathyrestore.photogrammetry.waterline import find_waterline
 
 
 def beach(step_at_m, water_at_m):
-    """A patchy slope from 3 m down to -3 m, darker below one height and under water below another."""
+    """A patchy slope from 3 m to -3 m, darker below one height and under water below another."""
     rng = np.random.default_rng(0)
     lattice = Lattice(0, 0, 0.25, 320, 320)
     humps_m, patches = (gaussian_filter(rng.normal(size=lattice.shape), s) for s in (12, 3))
