@@ -35,8 +35,8 @@ weights: .venv/installed-dev
 	$(BIN)/bathyrestore simulate pairs -o $(PAIRS) --seed 1 --count 6000 --size 256 \
 		--land-share 0.22 $(if $(TEXTURES),--textures $(TEXTURES))
 	$(BIN)/bathyrestore train glint $(PAIRS) -o out/weights/glint.onnx --from-scratch \
-		--steps 16000 --batch-size 16 --learning-rate 0.002
+		--steps 14000 --batch-size 16 --learning-rate 0.002
 	cp out/weights/glint.onnx $(WEIGHTS)
 	$(BIN)/bathyrestore train stillwater $(PAIRS) -o out/weights/stillwater.onnx --from-scratch \
-		--steps 66000 --learning-rate 0.0015
+		--steps 56000 --learning-rate 0.0015
 	cp out/weights/stillwater.onnx $(WEIGHTS)

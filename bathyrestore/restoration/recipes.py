@@ -64,9 +64,11 @@ def _stillwater_labeller() -> Callable[[int, PairedViews], Scene]:
     detector = LearnedDetector()
 
     def label(index: int, views: PairedViews) -> Scene:
-        # Train on the masks met in use, never on true ones.
-        mask = soft_mask(views.distorted, detector if (index + 1) % HSV_MASK_EVERY else hsv_ramp)
+        # Train on the masks met in use, never on true ones. The ramp's many mistakes on land
+        # teach the network to overrule a mask.
         wet = _wet(views.distorted, views.no_waves)
+        ramp_every = HSV_MASK_EVERY if wet.any() else 2
+        mask = soft_mask(views.distorted, detector if (index + 1) % ramp_every else hsv_ramp)
         return {"pixels": views.distorted, "target": views.no_waves, "glint": mask, "wet": wet}
 
     return label

@@ -18,6 +18,7 @@ from bathyrestore.simulation.conditions import (
     random_water,
     rippled_lagoon,
 )
+from bathyrestore.simulation.debris import boulders, dead_wood
 from bathyrestore.simulation.flight import looking_down
 from bathyrestore.simulation.materials import mixed_bed, photo_patch
 from bathyrestore.simulation.noise import blur, fractal, log_uniform, ramp, tint
@@ -31,6 +32,8 @@ PIXEL_RANGE_M = (0.01, 0.25)
 SHORE_SHARE = 0.2
 OBJECT_SHARE = 0.22
 FOAM_SHARE = 0.04
+BOULDER_SHARE = 0.09
+DEBRIS_SHARE = 0.3
 CALM_SHARE = 0.55
 """Scenes whose waves move the bed by under two pixels, so that its detail must be kept."""
 
@@ -59,6 +62,8 @@ def render_pair(rng: Generator, side_px: int, textures: Textures, land_share: fl
     pixel_m = framing["gsd_m"]
     if rng.random() < land_share:
         picture = _dry_scene(rng, side_px, pixel_m, textures)
+        if (own := rng.spawn(1)[0]).random() < DEBRIS_SHARE:
+            picture = _with_debris(own, picture)
         return Pair(picture, picture, picture, picture, {"kind": "land"})
 
     water, sea = random_water(rng), random_sea(rng, pixel_m)
@@ -104,6 +109,12 @@ def render_pair(rng: Generator, side_px: int, textures: Textures, land_share: fl
         light = ((1 - cover) * (1 - shade))[..., None]
         layers = [layer * light + albedo * np.float32(brightness) for layer in layers]
         glint, wet_share = glint * (1 - cover) * (shade < 0.1), wet_share * (1 - cover)
+
+    if (own := rng.spawn(1)[0]).random() < BOULDER_SHARE:
+        stone, cover = boulders(own, side_px)
+        stone = stone / np.array(sensor.gain, np.float32)
+        layers = [layer * (1 - cover[..., None]) + stone for layer in layers]
+        glint, wet_share = glint * (1 - cover) * (own.random() < 0.4), wet_share * (1 - cover)
 
     noise_seed = rng.integers(2**32)
     distorted = develop(sensor, layers[0] + flare(sensor, glint), np.random.default_rng(noise_seed))
@@ -195,6 +206,13 @@ def _dry_scene(rng: Generator, side_px: int, pixel_m: float, textures: Textures)
     red, green, blue = (brighter * gain for gain in sensor.gain)
     sensor = replace(sensor, gain=(red, green, blue), blur_px=sensor.blur_px * rng.random())
     return develop(sensor, radiance, rng)
+
+
+def _with_debris(rng: Generator, picture: np.ndarray) -> np.ndarray:
+    things, cover = (dead_wood if rng.random() < 0.6 else boulders)(rng, len(picture))
+    ground = (picture / np.float32(255)) ** 2.2 * rng.uniform(0.3, 1)
+    radiance = ground * (1 - cover[..., None]) + things
+    return develop(replace(random_sensor(rng, radiance), gain=(1, 1, 1)), radiance, rng)
 
 
 def _foam(rng: Generator, side_px: int) -> np.ndarray:
