@@ -65,6 +65,9 @@ class Checks(Protocol):
     def elevations_m(self) -> Iterator[np.ndarray]:
         """All the checks around the surfaces, in parts; NaN where there is none."""
 
+    def located(self) -> Iterator[Probe]:
+        """The same checks with their positions in the source's CRS, and without the gaps."""
+
     def compare(self, tally: Tally, outputs: Outputs | None, progress: Progress) -> Sample:
         """Add every check to the tally."""
 

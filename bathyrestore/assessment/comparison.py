@@ -27,7 +27,7 @@ from bathyrestore.assessment.report import (
     Transformation,
 )
 from bathyrestore.assessment.shift import REACH_M, Patches, estimate_shift
-from bathyrestore.assessment.site import Site, Surface
+from bathyrestore.assessment.site import FROM_COLOUR_TAG, Site, Surface
 from bathyrestore.assessment.tally import BELOW_THE_BINS, MOST_BINS, TOO_DEEP, Bins, Census, Tally
 from bathyrestore.assessment.tiling import Preview
 from bathyrestore.errors import InputError, SettingsError
@@ -178,6 +178,8 @@ class Assessment:
         pairs = diagnosis.paired(sample.elevation_m, sample.elevation_m + sample.errors_m[index])
         diagnosis.refuse_misreading(site, surface, source, *pairs)
         findings = diagnosis.find_patterns(site, source, *pairs)
+        if FROM_COLOUR_TAG in surface.raster.metadata:  # a regression flattens relief by itself
+            findings = [each for each in findings if "refraction" not in each.kind]
         shift = self._shifts[index]
         if shift and not shift.applied:
             size_m = float(np.hypot(shift.east_m, shift.north_m))
@@ -207,6 +209,10 @@ class Assessment:
             notes.append(
                 f"{', '.join(foreign)} came from another tool and may have been interpolated "
                 "across gaps, which flatters completeness."
+            )
+        if names := [s.name for s in site.surfaces if FROM_COLOUR_TAG in s.raster.metadata]:
+            notes.append(
+                f"The depths of {', '.join(names)} are predicted from colour, not measured."
             )
         for surface in surfaces:
             stats = surface.dry if site.level_m is None else surface.overall

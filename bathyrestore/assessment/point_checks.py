@@ -115,6 +115,9 @@ class PointChecks:
     def elevations_m(self) -> Iterator[np.ndarray]:
         return (self._lifted(*part) for part in self._near())
 
+    def located(self) -> Iterator[Probe]:
+        return (Probe(x, y, self._lifted(x, y, height_m)) for x, y, height_m in self._near())
+
     def _squares(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The number of each point's thinning square, rising from north to south."""
         cols, rows = self._site.frame.pixels(x, y)

@@ -84,6 +84,13 @@ class RasterChecks:
             elevation_m += varying_m
         return elevation_m
 
+    def _known_cells(self, tile: Window) -> np.ndarray:
+        """Columns, rows and elevations."""
+        elevation_m = self._read(tile)
+        known = np.isfinite(elevation_m)
+        cols, rows = np.broadcast_arrays(*cell_centres(tile))
+        return np.array([cols[known], rows[known], elevation_m[known]])
+
     def _probe(self, overlap: Window) -> Probe:
         """From tiles that are spread over the overlap; from more of them if those are empty."""
         tiles = tiles_of(overlap, side_px=_PROBE_TILE_PX)
@@ -91,10 +98,8 @@ class RasterChecks:
         for indices in (chosen[:_PROBE_TILES], chosen[_PROBE_TILES:]):
             found = []
             for index in np.sort(indices):
-                elevation_m = self._read(tiles[index])
-                if (known := np.isfinite(elevation_m)).any():
-                    cols, rows = np.broadcast_arrays(*cell_centres(tiles[index]))
-                    found.append([cols[known], rows[known], elevation_m[known]])
+                if (cells := self._known_cells(tiles[index])).size:
+                    found.append(cells)
                 if len(found) == _PROBE_TILES:
                     break
             if found:
@@ -106,6 +111,10 @@ class RasterChecks:
     def elevations_m(self) -> Iterator[np.ndarray]:
         yield self.probe.elevation_m
         yield from map(self._read, tiles_of(self._core))
+
+    def located(self) -> Iterator[Probe]:
+        for cols, rows, elevation_m in map(self._known_cells, tiles_of(self._core)):
+            yield Probe(*self._raster.positions(cols, rows), elevation_m)
 
     def _surface_at(self, surface: Surface, tile: Window) -> tuple[np.ndarray, np.ndarray | bool]:
         """The surface's elevations at a tile's cells, and which of those are within its extent."""

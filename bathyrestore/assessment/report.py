@@ -1,12 +1,10 @@
 """The accuracy report as data. `report.json`, `bins.csv` and the page all render this."""
 
-import csv
-import io
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from bathyrestore.assessment.standards import LIMITS
-from bathyrestore.io.spreadsheets import as_text
+from bathyrestore.io.spreadsheets import as_text, csv_bytes
 
 REPORT_FORMAT = 1
 Interval = tuple[float, float]
@@ -147,10 +145,5 @@ class AccuracyReport:
                     common = surface.common.bins[index]
                     row |= {f"common_{n}": getattr(common, n) for n in ["count", *measures]}
                 rows.append(row | {"format": REPORT_FORMAT})
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(rows[0]) if rows else ["surface", *plain])
-        writer.writeheader()
-        for row in rows:
-            writer.writerow({k: round(v, 7) if isinstance(v, float) else v for k, v in row.items()})
-        # Excel needs the byte-order mark, but only for names beyond ASCII.
-        return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
+        rows = [{k: round(v, 7) if isinstance(v, float) else v for k, v in r.items()} for r in rows]
+        return csv_bytes(rows, list(rows[0]) if rows else ["surface", *plain])

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 CHART_DATUM_TAG = "CHART_DATUM_M"
 """On a raster of ours made with a tide: the height of chart datum, from which its depths hang."""
+FROM_COLOUR_TAG = "DEPTHS_FROM_COLOUR"
+"""On a raster of ours whose depths were predicted, not measured."""
 
 
 @dataclass
@@ -165,7 +167,7 @@ class Site:
             self.notes.append(
                 f"Depths are below {level_m:.3f} m; the surfaces were made with water at {made}."
             )
-        if level_m is not None or given == "none" or tags:
+        if level_m is not None or given == "none" or any(t.quantity == "elevation" for t in tags):
             return level_m
         if all(surface.source.hangs for surface in self.surfaces):
             return 0.0  # depths alone: `lift` refuses a reference that is not in depths too
@@ -231,7 +233,9 @@ class Site:
                 f"{source.name} holds depths below {source.datum}; give that datum's height in "
                 "the surface's frame as --reference-zero M."
             )
-        untied = not any(s.raster.tags or not s.source.hangs for s in self.surfaces)
+        tags = [s.raster.tags for s in self.surfaces]
+        untied = all(s.source.hangs for s in self.surfaces)
+        untied &= not any(tag and tag.water_level_m is not None for tag in tags)
         if untied and self.settings.water_level_m is None:
             raise self._level_needed(source)
         return 0.0

@@ -42,9 +42,10 @@ class StoredPoints:
         if not corners:
             cause = Status(fates.most_common(1)[0][0]).text if self.count else "no rows"
             option = "classes" if "cloud" in self.source.kind else "columns"
+            reading = self.source.reading
+            doubted = f"the choice {reading.where}" if reading.where else reading.option(option)
             raise InputError(
-                f"{self.source.name} has no usable point ({cause}); check the file, and "
-                f"{self.source.reading.option(option)}."
+                f"{self.source.name} has no usable point ({cause}); check the file, and {doubted}."
             )
         self._box = np.array([np.min(corners, axis=0), np.max(corners, axis=0)]).T
         if bad := sum(count for fate, count in fates.items() if fate >= _UNREADABLE):

@@ -24,6 +24,11 @@ def simulate() -> None:
     """Render synthetic photos with exact truth."""
 
 
+@main.group()
+def sdb() -> None:
+    """Depth from colour, for orthomosaics and satellite images."""
+
+
 @main.command()
 def schema() -> None:
     """Print every command's settings as JSON Schema."""
@@ -61,7 +66,7 @@ def _add(name: str, command: Command) -> None:
         default="bar",
         help="Show bars, or print one JSON object a line.",
     )
-    (simulate if group else main).add_command(
+    {"simulate": simulate, "sdb": sdb, "": main}["".join(group)].add_command(
         click.Command(
             leaf,
             params=[*parameters_of(command.settings), style],

@@ -20,8 +20,8 @@ Columns = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)]
 Classes = Annotated[tuple[int, ...], BeforeValidator(_split_at_commas)]
 
 
-class AssessOptions(Settings):
-    """The options that `survey` passes on."""
+class ReferenceOptions(Settings):
+    """How a reference is read and scored: the options that `sdb train` passes on."""
 
     bin_size_m: float | None = Field(
         None,
@@ -31,15 +31,12 @@ class AssessOptions(Settings):
     max_depth_m: float | None = Field(
         None, gt=0, description="Count deeper checks apart, and leave them out of the statistics."
     )
-    area: InputPath | None = Field(None, description="Polygons to which the report is limited.")
     thin_m: float | None = Field(
         None,
         ge=0,
         description="Side of the squares in which crowded points count once: 1 m, or the "
         "surface's cell if larger. 0 keeps every point.",
     )
-    align: bool = Field(False, description="Remove the estimated horizontal shift first.")
-    title: str = Field("Depth accuracy report", description="Title of the report.")
     client: str | None = Field(None, description="Name of the client, shown under the title.")
 
     reference_holds: Holds | None = Field(None, description="What the reference's values are.")
@@ -72,6 +69,23 @@ class AssessOptions(Settings):
         for name, columns in vars(self).items():
             if name.endswith("_columns") and len(columns) not in (0, 1, 3, 4):
                 raise SettingsError(f"--{name.replace('_', '-')} takes VALUE, or X,Y,VALUE[,ID].")
+        return self
+
+
+class AssessOptions(ReferenceOptions):
+    """The options that `survey` passes on."""
+
+    area: InputPath | None = Field(None, description="Polygons to which the report is limited.")
+    align: bool = Field(False, description="Remove the estimated horizontal shift first.")
+    title: str = Field("Depth accuracy report", description="Title of the report.")
+    reference_where: str | None = Field(
+        None, description="Use only the reference's rows with COLUMN=VALUE, or COLUMN!=VALUE."
+    )
+
+    @model_validator(mode="after")
+    def _condition_is_complete(self) -> Self:
+        if self.reference_where is not None and "=" not in self.reference_where:
+            raise SettingsError("--reference-where takes COLUMN=VALUE or COLUMN!=VALUE.")
         return self
 
 

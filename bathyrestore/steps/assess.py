@@ -22,6 +22,7 @@ from bathyrestore.io.geotiff import Grid, HeightTags, write_heights
 from bathyrestore.runtime.progress import Progress, silent
 from bathyrestore.runtime.resume import OutputFolder, fingerprint
 from bathyrestore.settings.assess import AssessOptions, AssessSettings
+from bathyrestore.settings.base import Settings
 from bathyrestore.steps.outcome import Outcome
 
 logger = logging.getLogger(__name__)
@@ -37,12 +38,8 @@ def assess(settings: AssessSettings, progress: Progress = silent) -> Outcome:
     folder = settings.output
     files = {role: folder / name for role, name in _FILES.items()}
     rasters = _error_rasters(settings)
-    inputs = _inputs(settings)
-    for path in [*files.values(), *rasters, folder / _CHECKS]:
-        if path.exists() and any(map(path.samefile, inputs)):
-            raise SettingsError(
-                f"{path} is an input, which is never changed; choose another --output."
-            )
+    inputs = input_files(settings, *settings.surfaces)
+    refuse_inputs([*files.values(), *rasters, folder / _CHECKS], inputs)
     key = fingerprint(inputs, settings.recorded())
     with OutputFolder(folder) as output:
         result = output.finished("assess", key)
@@ -91,15 +88,23 @@ def _error_rasters(settings: AssessSettings) -> list[Path]:
     return [settings.output / f"{stem}{_ERROR_SUFFIX}" for stem in stems]
 
 
-def _inputs(settings: AssessSettings) -> list[Path]:
+def input_files(settings: Settings, *others: Path) -> list[Path]:
     """Every file that is read, with sidecars: a Shapefile's depths are in its .dbf."""
     named = [value for name, value in settings if isinstance(value, Path) and name != "output"]
     return [
         sibling
-        for path in [*settings.surfaces, *named]
+        for path in [*others, *named]
         for sibling in [path, *sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))]
         if sibling is path or sibling.name.lower().endswith(_SIDECARS)
     ]
+
+
+def refuse_inputs(outputs: list[Path], inputs: list[Path]) -> None:
+    for path in outputs:
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise SettingsError(
+                f"{path} is an input, which is never changed; choose another --output."
+            )
 
 
 def check_reference(

@@ -8,6 +8,7 @@ from bathyrestore.settings.assess import AssessSettings
 from bathyrestore.settings.base import Settings
 from bathyrestore.settings.reconstruct import ReconstructSettings
 from bathyrestore.settings.restore import MaskSettings, RestoreSettings
+from bathyrestore.settings.sdb import SdbPredictSettings, SdbTableSettings, SdbTrainSettings
 from bathyrestore.settings.simulate import SimulateBlockSettings, SimulatePairsSettings
 from bathyrestore.settings.survey import RunSettings, SurveySettings
 from bathyrestore.settings.train import TrainSettings
@@ -29,6 +30,9 @@ COMMANDS = {
     "mask": Command(MaskSettings, "restore:mask"),
     "reconstruct": Command(ReconstructSettings, "reconstruct:reconstruct"),
     "assess": Command(AssessSettings, "assess:assess"),
+    "sdb train": Command(SdbTrainSettings, "sdb_train:sdb_train"),
+    "sdb predict": Command(SdbPredictSettings, "sdb:sdb_predict"),
+    "sdb table": Command(SdbTableSettings, "sdb:sdb_table"),
     "simulate pairs": Command(SimulatePairsSettings, "simulate_pairs:simulate_pairs"),
     "simulate block": Command(SimulateBlockSettings, "simulate_block:simulate_block"),
     "train": Command(TrainSettings, "train:train"),

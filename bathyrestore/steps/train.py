@@ -29,15 +29,13 @@ def train(settings: TrainSettings, progress: Progress = silent) -> Outcome:
 
     from bathyrestore.restoration.recipes import RECIPES
     from bathyrestore.training.export import load_parameters, to_onnx
-    from bathyrestore.training.loop import Schedule, fit
+    from bathyrestore.training.loop import Schedule, choose_device, fit
 
     output, recipe = settings.output, RECIPES[settings.method]
     start = settings.weights or SHIPPED_WEIGHTS / f"{settings.method}.onnx"
     if output.is_dir() or output.resolve() == start.resolve():
         raise SettingsError(f"{output} is a folder or the starting weights; name a new file.")
-    gpu = settings.device != "cpu" and torch.cuda.is_available()
-    if settings.device == "cuda" and not gpu:
-        raise SettingsError("--device cuda: torch finds no GPU; install its CUDA build or use cpu.")
+    device = choose_device(settings.device)
     files = find_pairs(settings.pairs)
     torch.manual_seed(settings.seed)
     network, parent = recipe.network(), None
@@ -65,7 +63,6 @@ def train(settings: TrainSettings, progress: Progress = silent) -> Outcome:
                 settings.steps, settings.batch_size, settings.crop_px, SIZE_MULTIPLE_PX,
                 settings.learning_rate, settings.seed,
             )  # fmt: skip
-            device = torch.device("cuda" if gpu else "cpu")
             validation = fit(
                 network, recipe.loss, scenes[held:], scenes[:held], schedule, device, checkpoint,
                 progress,

@@ -28,10 +28,15 @@ def open_heights(path: Path, reading: Reading) -> "HeightRaster | Points":
         raise InputError(f"{path} is a folder; name the file in it that holds the heights.")
     if not path.stat().st_size:
         raise InputError(f"{path.name} is empty; export it again.")
-    for reader, suffixes in _POINT_READERS.items():
-        if path.suffix.lower() in suffixes.split() and not _is_grid(path):
-            return resolve_name(f"{__name__}.{reader}")(path, reading)
-    return HeightRaster(path, reading)
+    readers = (
+        name for name, kinds in _POINT_READERS.items() if path.suffix.lower() in kinds.split()
+    )
+    reader = next((name for name in readers if not _is_grid(path)), None)
+    if reading.where and reader in (None, "cloud:read_cloud"):
+        raise InputError(f"{path.name} has no columns to choose rows by; give a table of points.")
+    if reader is None:
+        return HeightRaster(path, reading)
+    return resolve_name(f"{__name__}.{reader}")(path, reading)
 
 
 def _is_grid(path: Path) -> bool:

@@ -3,9 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from bathyrestore.errors import InputError
+from bathyrestore.io.heights.points import Status
 from bathyrestore.io.heights.source import Reading
 from bathyrestore.io.heights.units import Unit, unit_named
 
@@ -67,6 +73,20 @@ def speaks_of_tide(names: Sequence[str]) -> bool:
     return any({"tide", "tidal"} & set(_words(name)) for name in names)
 
 
+@dataclass(frozen=True)
+class Condition:
+    """Chooses rows by the text of one column, in any case."""
+
+    column: int
+    value: str
+    negated: bool
+
+    def rejected(self, cells: pa.Array) -> np.ndarray:
+        texts = pc.utf8_lower(pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null("")))
+        matches = pc.equal(texts, self.value).to_numpy(zero_copy_only=False)
+        return (matches == self.negated) * Status.ROW_NOT_CHOSEN
+
+
 class Header:
     """Finds columns by role, or as the user's options name them."""
 
@@ -99,12 +119,17 @@ class Header:
             return self._named(3)
         return self.roles.index("id") if "id" in self.roles else None
 
-    def unclear(self, cause: str) -> InputError:
+    def condition(self) -> Condition | None:
+        if self.reading.where is None:
+            return None
+        name, _, value = self.reading.where.partition("=")
+        column = self._find(name.removesuffix("!").strip(), "choose the rows by one of those")
+        return Condition(column, value.strip().lower(), name.endswith("!"))
+
+    def unclear(self, cause: str, remedy: str = "") -> InputError:
         shown = ", ".join(" ".join(name.split())[:40] for name in self.names[:20])
-        return InputError(
-            f"{self.path.name} has the columns {shown}, and {cause}; "
-            f"name or number them with {self.reading.option('columns')} X,Y,VALUE."
-        )
+        remedy = remedy or f"name or number them with {self.reading.option('columns')} X,Y,VALUE"
+        return InputError(f"{self.path.name} has the columns {shown}, and {cause}; {remedy}.")
 
     def _only(self, *roles: str | None) -> int:
         found = [index for index, role in enumerate(self.roles) if role in roles]
@@ -113,10 +138,13 @@ class Header:
         return found[0]
 
     def _named(self, position: int) -> int:
-        wanted = self.reading.columns[position].casefold()
+        return self._find(self.reading.columns[position])
+
+    def _find(self, given: str, remedy: str = "") -> int:
+        wanted = given.casefold()
         for index, name in enumerate(self.names):
             if name.casefold() == wanted:
                 return index
         if wanted.isdecimal() and 0 < int(wanted) <= len(self.names):
             return int(wanted) - 1
-        raise self.unclear(f"none is called {self.reading.columns[position]!r}")
+        raise self.unclear(f"none is called {given!r}", remedy)

@@ -57,7 +57,7 @@ class HeightRaster:
             raise InputError(f"{path.name} refers to remote data; download it as a GeoTIFF.")
         if self.transform.is_identity or not dataset.count:
             raise InputError(f"{path.name} is not georeferenced; export it again as a GeoTIFF.")
-        if self.tags and self.tags.quantity not in _QUANTITIES:
+        if self.tags and self.tags.quantity not in (*_QUANTITIES, reading.role):
             raise InputError(f"{path.name} holds {self.tags.quantity}; give dsm.tif or depth.tif.")
         index = self._choose_band(path, reading)
         self._band = index + 1

@@ -28,12 +28,14 @@ class Reading:
     layer: str | None = None
     classes: tuple[int, ...] = ()
     nodata: float | None = None
+    where: str | None = None
+    """COLUMN=VALUE or COLUMN!=VALUE."""
 
     @classmethod
     def of(cls, settings: Any, role: str) -> Self:
         """From settings with fields such as `reference_unit`."""
         names = [name for name in cls.__dataclass_fields__ if name != "role"]
-        return cls(role, **{name: getattr(settings, f"{role}_{name}") for name in names})
+        return cls(role, **{name: getattr(settings, f"{role}_{name}", None) for name in names})
 
     def option(self, name: str) -> str:
         return f"--{self.role}-{name}"

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from bathyrestore.errors import InputError
 from bathyrestore.io.heights.columns import (
+    Condition,
     Header,
     holds_by_name,
     role_of,
@@ -59,10 +60,14 @@ def read_table(path: Path, reading: Reading) -> Points:
         east, north = header.names[x], header.names[y]
         source.assume(f"Its columns {east}, {north} and {name} are x, y and the value.")
 
+    condition = header.condition()
+
     def batches() -> Iterator[pa.RecordBatch]:
         columns = (x, y, value, header.id())
         for chunk in rows:
-            yield _points(source, chunk, layout.first_line, columns, width, rows.delimiter)
+            yield _points(
+                source, chunk, layout.first_line, columns, width, rows.delimiter, condition
+            )
 
     return Points(source, batches, header.roles[y] == "lat", unit_in(header.names[x]))
 
@@ -184,6 +189,7 @@ def _points(
     columns: tuple[int, int, int, int | None],
     width: int,
     delimiter: str,
+    condition: Condition | None,
 ) -> pa.RecordBatch:
     offsets = rows.fields.offsets.to_numpy()
     texts = pc.utf8_trim_whitespace(rows.fields.values)
@@ -201,8 +207,10 @@ def _points(
         shifted |= ends - starts < width
     remark = pc.match_substring_regex(column(0), _REMARK).to_numpy(zero_copy_only=False)
     x, y, value, id_ = columns
+    unchosen = condition.rejected(column(condition.column)) if condition else 0
+    reasons = [Status.A_COMMENT_OR_A_TOTAL, Status.WRONG_NUMBER_OF_FIELDS]
     return point_batch(
         source, rows.lines[kept], parse_numbers(column(x)), parse_numbers(column(y)),
         parse_numbers(column(value), source.unit), None if id_ is None else column(id_),
-        np.where(remark, Status.A_COMMENT_OR_A_TOTAL, shifted * Status.WRONG_NUMBER_OF_FIELDS),
+        np.select([remark, shifted], reasons, unchosen),
     )  # fmt: skip

@@ -79,7 +79,9 @@ def read_vector(path: Path, reading: Reading) -> Points:
             if name
             else "Its values are the z of its geometry."
         )
-    fields = [header.names[index] for index in (value, id_) if index is not None]
+    condition = header.condition()
+    read = {value, id_, condition.column if condition else None}
+    fields = [header.names[index] for index in read if index is not None]
 
     def batches() -> Iterator[pa.RecordBatch]:
         options = {"columns": fields, "batch_size": BATCH_POINTS, "use_pyarrow": True}
@@ -91,7 +93,11 @@ def read_vector(path: Path, reading: Reading) -> Points:
                 if name:
                     values = parse_numbers(batch[name], source.unit)[feature]
                 ids = None if id_ is None else batch[header.names[id_]].take(feature)
-                yield point_batch(source, first + feature, xyz[:, 0], xyz[:, 1], values, ids)
+                unchosen = None
+                if condition:
+                    unchosen = condition.rejected(batch[header.names[condition.column]])[feature]
+                x, y = xyz[:, 0], xyz[:, 1]
+                yield point_batch(source, first + feature, x, y, values, ids, unchosen)
                 first += len(batch)
 
     return Points(source, batches)

@@ -1,0 +1,1 @@
+"""Spectrally derived bathymetry: depth from colour."""
