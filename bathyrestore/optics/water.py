@@ -18,9 +18,12 @@ class WaterSurface:
     def exists(self) -> bool:
         return self.index != 1
 
+    def height_above_m(self, heights_m: np.ndarray) -> np.ndarray:
+        return heights_m - self.level_m
+
     def depth_m(self, heights_m: np.ndarray) -> np.ndarray:
         """Positive down, and zero on land."""
-        return np.maximum(self.level_m - heights_m, 0) * self.exists
+        return np.maximum(-self.height_above_m(heights_m), 0) * self.exists
 
     def apparent_height_m(self, heights_m: np.ndarray) -> np.ndarray:
         """About where straight rays from a drone put a point. For first guesses only."""

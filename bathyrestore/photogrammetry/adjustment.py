@@ -4,6 +4,7 @@ The unknowns other than points are ordered: six a photo (centre, then rotation),
 the level last.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import coo_array
 from scipy.spatial.transform import Rotation
 
+from bathyrestore.errors import InputError
 from bathyrestore.optics.projection import CENTRE, LENS, LEVEL, ROTATION, pack, project_packed
 from bathyrestore.photogrammetry.block import Block
 from bathyrestore.photogrammetry.priors import (
@@ -34,7 +36,7 @@ class Shore:
     sd_m: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def misfits_m(self, block: Block) -> np.ndarray:
-        return block.points_m[self.points, 2] - block.water.level_m - self.above_water_m
+        return block.water.height_above_m(block.points_m[self.points, 2]) - self.above_water_m
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,10 @@ class Adjustment:
         for _ in range(iterations):
             rows = self._linearise()
             while damping < 1e3:
-                trial = self._step(rows, damping)
-                if (trial_cost := self._cost(trial)) <= cost:
-                    break
+                with suppress(np.linalg.LinAlgError):  # rounding, which more damping cures
+                    trial = self._step(rows, damping)
+                    if (trial_cost := self._cost(trial)) <= cost:
+                        break
                 damping = max(damping * 100, 1e-7)
             else:
                 break
@@ -120,7 +123,12 @@ class Adjustment:
         points = np.arange(0, len(self.block.points_m), 1 + len(self.block.points_m) // 1500)
         rows = self._linearise()
         normal, _, inverses = self._reduce(rows, 0.0)
-        covariance = cho_solve(cho_factor(normal), np.eye(self._size))
+        try:
+            covariance = cho_solve(cho_factor(normal), np.eye(self._size))
+        except np.linalg.LinAlgError:
+            raise InputError(
+                "The photos do not fix the block's shape; fly at least three overlapping lines."
+            ) from None
         point = np.repeat(np.arange(len(inverses)), np.diff(rows.starts))
         own = np.isin(point, points)
         pull = np.einsum("nj,nrj->nr", inverses[point[own], 2], rows.by_point[own])
@@ -215,7 +223,8 @@ class Adjustment:
         squares = np.add.reduceat(
             rows.by_point.transpose(0, 2, 1) @ rows.by_point, rows.starts[:-1]
         )
-        inverses = np.linalg.inv(squares * (1 + damping * np.eye(3)) + 1e-8 * np.eye(3))
+        ridge = (damping + 1e-10) * np.trace(squares, axis1=1, axis2=2)[:, None, None] / 3 + 1e-12
+        inverses = np.linalg.inv(squares + ridge * np.eye(3))
         normal, gradient = np.zeros((self._size, self._size)), np.zeros(self._size)
         _eliminate_points(
             rows.starts, rows.residuals, rows.by_point, rows.by_others, rows.columns,

@@ -11,7 +11,7 @@ from bathyrestore.photogrammetry.denoise import Denoised
 from bathyrestore.photogrammetry.filters import Window, blur, fill_gaps, shrink
 from bathyrestore.photogrammetry.lattice import TILE_MULTIPLE, Lattice, Tile
 from bathyrestore.photogrammetry.orthomosaic import paint
-from bathyrestore.photogrammetry.sweep import Match, sweep, view_count
+from bathyrestore.photogrammetry.sweep import Match, in_stereo, sweep, view_count
 from bathyrestore.photogrammetry.views import MAX_VIEW_ANGLE_DEG, Pyramids, View, views_of
 from bathyrestore.photogrammetry.waves import SAMPLES_PER_CELL, Track, refine
 from bathyrestore.runtime.progress import Progress
@@ -77,7 +77,7 @@ class Matcher:
         sigma = np.maximum(self._wave_blur_cells(lattice, base_m, 1.6, 0.1), for_views)
         match = sweep(views, lattice, base_m, steps, Window(sigma))
         valid = (match.significance > _SIGNIFICANT) & (match.correlation > _LEAST_CORRELATION)
-        valid &= view_count(views, lattice, match.heights_m) >= 2
+        valid &= in_stereo(views, lattice, match.heights_m)
         return match, _without_specks(valid, match.heights_m, lattice.cell_m, sigma)
 
     def descend(self, base: Relief, lattice: Lattice, steps: range, progress: Progress) -> Relief:

@@ -11,6 +11,7 @@ from bathyrestore.optics.water import NO_WATER
 from bathyrestore.photogrammetry.block import Block, Photo, Ties
 from bathyrestore.photogrammetry.tie_points import Pair
 
+_LEAST_ANGLE_RAD = 0.02
 _DOWN = np.array([0.0, 0.0, -1.0])
 
 
@@ -35,7 +36,8 @@ def first_block(photos: list[Photo], pairs: Sequence[Pair], ties: Ties) -> Block
     block = Block(photos, lenses, lens_of, centres_m, rotations, NO_WATER, points_m, ties)
     ranges_m = np.einsum("ni,ni->n", points_m[ties.point] - centres_m[ties.photo], rays)
     usual_m = np.median(abs(ranges_m))
-    return block.with_observations((ranges_m > usual_m / 5) & (ranges_m < usual_m * 5))
+    crossing = np.linalg.eigvalsh(normal)[ties.point, 0] > _LEAST_ANGLE_RAD**2 / 2
+    return block.with_observations(crossing & (ranges_m > usual_m / 5) & (ranges_m < usual_m * 5))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

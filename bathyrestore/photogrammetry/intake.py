@@ -57,6 +57,8 @@ class Intake:
     inputs: list[Path]
     """Every file that the result depends on."""
     failures: list[str]
+    unused: list[str]
+    """Single-band files, and second files of an exposure."""
 
 
 def take_in(settings: ReconstructSettings) -> Intake:
@@ -79,6 +81,7 @@ def take_in(settings: ReconstructSettings) -> Intake:
         else:
             untagged += 1
             failures.append(f"{path} has no GPS position; geotag it from the flight's log.")
+    tagged = list(tags)
     if bands := [name for name, tag in tags.items() if tag.band]:
         tags = {name: tag for name, tag in tags.items() if not tag.band}
         if not tags:
@@ -86,6 +89,7 @@ def take_in(settings: ReconstructSettings) -> Intake:
                 f"{settings.photos} holds only single-band files, such as {bands[0]}; depths "
                 "need colour photos."
             )
+    tags = _without_copies(tags, paths)
     if len(tags) < MIN_PHOTOS:
         raise InputError(
             f"{untagged} of the {len(paths)} photos in {settings.photos} have no GPS position; "
@@ -108,7 +112,17 @@ def take_in(settings: ReconstructSettings) -> Intake:
     positions_m = site.positions_m + np.array([0, 0, settings.vertical_shift_m or 0])
     photos = list(map(Photo, names, tags.values(), positions_m, files.values()))
     inputs = [*paths.values(), *filter(None, [*masks.values(), settings.calibration])]
-    return Intake(site, photos, files, inputs, failures)
+    return Intake(
+        site, photos, files, inputs, failures, [n.as_posix() for n in tagged if n not in tags]
+    )
+
+
+def _without_copies(tags: Mapping[Path, Geotag], paths: Mapping[Path, Path]) -> dict[Path, Geotag]:
+    """Two files of one exposure show the same waves, which would pass for a bed."""
+    first: dict[object, Path] = {}
+    for name, tag in tags.items():
+        first.setdefault((tag.position, tag.time_s or paths[name].stat().st_size), name)
+    return {name: tags[name] for name in first.values()}
 
 
 def _calibrated(tags: Mapping[Path, Geotag], path: Path) -> dict[Path, Geotag]:

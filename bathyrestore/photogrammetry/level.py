@@ -73,7 +73,7 @@ def _adjust_to_shore(block: Block, waterline: Waterline) -> Levelled:
     levelled.solve()
     allowed = _SLOPE_COST_RTK if has_rtk(block.photos) else _SLOPE_COST_GPS
     strained = levelled.cost - Adjustment(block, as_found).cost > allowed
-    if strained and np.ptp(waterline.tilt_m) > _LEAST_FALL_M:
+    if strained and np.ptp(waterline.tilt_m) > _LEAST_FALL_M + waterline.sd_m:
         return Levelled(block, as_found, waterline, sloping=True)
     return Levelled(levelled.block, evidence, waterline, levelled.block.water.level_m)
 

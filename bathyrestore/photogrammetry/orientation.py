@@ -61,7 +61,23 @@ def orient(photos: list[Photo], index: float, broken: dict[str, str], progress: 
         top_m = float(np.percentile(block.points_m[:, 2], 95))
         block = with_water(block, WaterSurface(top_m, index))
     block, _ = adjust(block, Evidence(block.water.level_m, FREE_LEVEL_SD_M))
-    return well_tied(without_outliers(block, 5))
+    block = well_tied(without_outliers(block, 5))
+    _check_plausible(block)
+    return block
+
+
+def _check_plausible(block: Block) -> None:
+    """Positions that belong to other photos can only be fitted by an absurd lens or height."""
+    stretches = [
+        camera.lens.focal_px / photo.tag.lens.focal_px
+        for camera, photo in zip(block.cameras, block.photos, strict=True)
+        if photo.tag.lens_source != "guess"
+    ]
+    if not 0.7 < np.median(stretches or [1]) < 1.4 or not 2 < block.flying_height_m < 10_000:
+        raise InputError(
+            "The photos do not fit their GPS positions and focal length; check that they were "
+            "geotagged from the right log, and not cropped."
+        )
 
 
 def _too_few() -> InputError:

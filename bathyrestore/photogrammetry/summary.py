@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from bathyrestore import __version__
 from bathyrestore.photogrammetry.adjustment import residuals_px
-from bathyrestore.photogrammetry.block import Block, Photo
+from bathyrestore.photogrammetry.block import Block
 from bathyrestore.photogrammetry.deliverables import Overview
+from bathyrestore.photogrammetry.intake import Intake
 from bathyrestore.photogrammetry.orientation import parts_of
 from bathyrestore.photogrammetry.priors import has_rtk, lens_sd, positions_of
 from bathyrestore.photogrammetry.site import Site
@@ -24,13 +25,13 @@ _OVERLAP_MAP_CELLS = 96
 
 
 def summarise(
-    site: Site,
-    photos: Sequence[Photo],
-    glint_shares: Mapping[str, float],
+    intake: Intake,
+    broken: Container[str],
     solution: Solution,
     overview: Overview,
 ) -> dict[str, Any]:
-    """`photos` are all those that could be read, registered or not."""
+    site, photos = intake.site, [photo for photo in intake.photos if photo.name not in broken]
+    glint_shares = {name: file.glint_share for name, file in intake.files.items()}
     block, levelled = solution.block, solution.levelled
     registered = {photo.name for photo in block.photos}
     errors_px = np.hypot(*residuals_px(block).T)
@@ -56,6 +57,7 @@ def summarise(
         "photos": len(photos),
         "photos_registered": len(block.photos),
         "photos_unregistered": [photo.name for photo in photos if photo.name not in registered],
+        "files_unused": intake.unused,
         "parts": np.bincount(parts).tolist(),
         "positions": dict(Counter(position.fix for position in positions_of(photos))),
         "position_rms_m": np.sqrt((block.position_errors_m**2).mean(axis=0)).tolist(),
@@ -162,6 +164,8 @@ def _warnings(content: Mapping[str, Any], solution: Solution) -> list[str]:
     block, warnings = solution.block, []
     if lost := content["photos_unregistered"]:
         warnings.append(f"Not registered, for want of tie points on land or bed: {_some(lost)}.")
+    if unused := content["files_unused"]:
+        warnings.append(f"Not used, being single bands or copies of a photo: {_some(unused)}.")
     if len(content["parts"]) > 1:
         firsts = {camera["part"]: camera["name"] for camera in reversed(content["cameras"])}
         parts = [f"{count} photos from {firsts[n]}" for n, count in enumerate(content["parts"])]

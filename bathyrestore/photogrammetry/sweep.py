@@ -11,6 +11,7 @@ from bathyrestore.photogrammetry.lattice import Lattice
 from bathyrestore.photogrammetry.views import CONTRAST_STEPS, View
 
 _STEP_PENALTY, _JUMP_PENALTY = 0.06, 0.8
+_LEAST_BASE_SHARE = 0.06
 _INDEPENDENT_SHARE = 0.15
 """Neighbouring pixels of a pyramid level are correlated; about this share of them count."""
 
@@ -58,6 +59,18 @@ def view_count(views: Sequence[View], lattice: Lattice, heights_m: np.ndarray) -
         located = view.locate(lattice.part(view.cells), heights_m[view.cells])
         count[view.cells] += view.holds(*located)
     return count
+
+
+def in_stereo(views: Sequence[View], lattice: Lattice, heights_m: np.ndarray) -> np.ndarray:
+    """Where cameras look from far enough apart. Those at one place agree at any height."""
+    low_m, high_m = (np.full((2, *lattice.shape), limit, np.float32) for limit in (np.inf, -np.inf))
+    for view in views:
+        seen = view.holds(*view.locate(lattice.part(view.cells), heights_m[view.cells]))
+        place_m = np.array(view.packed[:2], np.float32)[:, None, None]
+        for extreme, so_far_m in ((np.minimum, low_m), (np.maximum, high_m)):
+            extreme(so_far_m[:, *view.cells], place_m, out=so_far_m[:, *view.cells], where=seen)
+    flying_m = np.mean([view.packed[2] for view in views]) - heights_m
+    return np.hypot(*(high_m - low_m).clip(0)) > _LEAST_BASE_SHARE * flying_m
 
 
 def _agreement(

@@ -1,5 +1,6 @@
 """First tie points: SIFT on the bed's coarse texture, matched between GPS neighbours."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ WORKING_PIXEL_M = 0.12
 WORKING_SIDES_PX = (480, 960)
 MAX_FEATURES = 1500
 MIN_MATCHES = 12
+_LONGEST_BASE_SHARE = 10
 _RATIO = 0.85
 _EPIPOLAR_PX = 2.5
 
@@ -167,7 +169,10 @@ def match_neighbours(
         links = [
             (a, b) for a, row in enumerate(nearest) for b in row if lonely[a] or part[a] != part[b]
         ]
-    return pairs
+    # Photos that match although they are tagged far apart have a wrong position among them.
+    bases_m = [math.dist(photos[p.first].position_m, photos[p.second].position_m) for p in pairs]
+    longest_m = _LONGEST_BASE_SHARE * np.percentile(bases_m or [0], 60)
+    return [pair for pair, base_m in zip(pairs, bases_m, strict=True) if base_m <= longest_m]
 
 
 def connected_parts(links: np.ndarray, count: int) -> np.ndarray:

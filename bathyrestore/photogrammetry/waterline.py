@@ -23,15 +23,15 @@ _RIDGE = _NARROW - _WIDE * _NARROW.sum() / _WIDE.sum()
 """Responds to a step at one height, and not to a gradual change."""
 _CELLS_A_VOTE = 2.5
 """Neighbouring cells vote alike."""
-_LEAST_SCORE = 4.5
+_LEAST_SCORE = 3.0
 _STEEPEST_WATER, _GREATEST_FALL_M = 0.02, 3.0
 _TILT_PENALTY = 1.5
 _DRY_REDNESS = -0.2
 """The logarithm of red over green. Sand, rock and dry grass exceed it; a bed 2 m down does not."""
 _LEAST_FADING_PER_M, _USUAL_FADING_PER_M = 0.06, 0.15
 _ONSET_TOLERANCE_BINS = 6
-_STEP_SD_M, _ONSET_SD_M, _FAINT_SHORE_SD_M = 0.03, 0.1, 0.13
-_MOST_CANDIDATES = 20
+_STEP_SD_M, _ONSET_SD_M, _FAINT_SHORE_SD_M = 0.03, 0.1, 0.25
+_MOST_CANDIDATES = 30
 _PATCH_CELLS = 32
 _LEAST_MARKS = 3
 
@@ -160,8 +160,11 @@ def _parts_land_from_water(votes: _Votes, above_m: np.ndarray) -> bool:
         np.median(votes.reddening[side]) / np.median(votes.rise_m[side])
         for side in (foot, dry, wet)
     )
+    # The reddening is smoothed, so only about one cell in twelve is an independent trial.
+    surplus = np.sign(votes.reddening[wet]).sum() / np.sqrt(12 * wet.sum())
     return bool(
-        fading_wet > max(_LEAST_FADING_PER_M, 2 * fading_foot, 2 * fading_dry)
+        surplus > _LEAST_SCORE
+        and fading_wet > max(_LEAST_FADING_PER_M, 2 * fading_foot, 2 * fading_dry)
         and np.percentile(votes.redness[dry], 75) > _DRY_REDNESS
     )
 

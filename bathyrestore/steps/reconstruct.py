@@ -79,9 +79,7 @@ def _work(
     style = Style(settings.contour_interval_m, settings.sounding_spacing_m, settings.recorded())
     tiles = surface_tiles(solution, progress)
     overview = write_deliverables(paths, intake.site, solution, tiles, style)
-    sound = [photo for photo in intake.photos if photo.name not in broken]
-    shares = {name: file.glint_share for name, file in intake.files.items()}
-    content = summarise(intake.site, sound, shares, solution, overview)
+    content = summarise(intake, broken, solution, overview)
     write_json(paths["reconstruction"], content | {"settings": settings.recorded()})
     return {
         "summary": _summary(content, paths),

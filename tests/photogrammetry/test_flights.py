@@ -68,8 +68,10 @@ def test_wrong_tags_two_cameras_and_bad_photos_leave_the_depths_true(cli, tmp_pa
     exposures[2] = moved(exposures[2], (1.0, 0, 1.5))
     pictures[14] = np.full_like(pictures[14], 90)
     photos = flight.save(tmp_path / "in", exposures, pictures)
-    (photos / "cut.JPG").write_bytes((photos / "IMG_07.JPG").read_bytes()[:20_000])
+    (photos / "cut.JPG").write_bytes((photos / "IMG_18.JPG").read_bytes()[:20_000])
+    (photos / "IMG_18.JPG").unlink()
     (photos / "empty.JPG").touch()
+    (photos / "copy.JPG").write_bytes((photos / "IMG_03.JPG").read_bytes())
     Image.fromarray(pictures[0]).save(photos / "untagged.JPG")
 
     result = cli("reconstruct", photos, "-o", output)
@@ -81,11 +83,21 @@ def test_wrong_tags_two_cameras_and_bad_photos_leave_the_depths_true(cli, tmp_pa
         "untagged",
     ]
     content = described(output)
-    assert (content["photos"], content["photos_unregistered"]) == (19, ["IMG_14.JPG"])
+    assert (content["photos"], content["photos_unregistered"]) == (18, ["IMG_14.JPG"])
+    assert content["files_unused"] == ["copy.JPG"]
     assert "trusted less: IMG_02.JPG." in result.stderr
     focal_shares = [lens["focal_px"] / lens["width_px"] for lens in content["lenses"]]
     assert focal_shares == pytest.approx([0.8, 0.8], abs=0.003)
     assert rmse_m(flight.depth_errors_m(output)) < 0.1
+
+
+def test_positions_from_the_wrong_log_are_refused(cli, tmp_path):
+    flight = fly(tilted=4)
+    exposures = [flight.block.exposures[n] for n in np.random.default_rng(0).permutation(15)]
+    photos = flight.save(tmp_path / "in", exposures, flight.pictures[:15])
+    result = cli("reconstruct", photos, "-o", tmp_path / "out", "--water-level", "none")
+    assert result.exit_code == 1
+    assert "do not fit their GPS positions" in result.stderr
 
 
 def test_a_split_dry_block_is_listed_and_gives_no_depths(cli, tmp_path):
