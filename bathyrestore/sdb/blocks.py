@@ -51,10 +51,11 @@ class Blocks:
             near |= self.fold_at(labels.rows + down, labels.columns + across) == fold
         return labels[~near], labels[self.fold_at(labels.rows, labels.columns) == fold]
 
-    def corners_px(self, fold: int) -> np.ndarray:
-        """The top row and left column of each block."""
+    def boxes_px(self, fold: int) -> np.ndarray:
+        """The left, top, right and bottom of each block."""
         keys = self.keys[self.folds == fold]
-        return np.c_[keys >> 32, keys & 0xFFFFFFFF] * self.side_px
+        corners = np.c_[keys & 0xFFFFFFFF, keys >> 32]
+        return np.c_[corners, corners + 1] * self.side_px
 
 
 def _keys(rows: np.ndarray, columns: np.ndarray, side_px: int) -> np.ndarray:

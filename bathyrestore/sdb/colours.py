@@ -1,16 +1,23 @@
 """The colours of the labelled water: their normalisation, and which pixels are like them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numba import njit
 
+from bathyrestore.io.canvas import Window
+from bathyrestore.sdb.imagery import blurred
+
+SURROUNDINGS_M = 3.5
+SURROUNDINGS_MARGIN_PX = 48
 _MOST_COMPONENTS = 8
-_MOST_CLUSTERS, _CLUSTER_PIXELS = 24, 45
+_MOST_STEPS, _STEP_PIXELS = 24, 20
 _MOST_PIXELS = 20_000
-_NOISE = 0.01
+_DEEP_WATER_SHARE = 0.8
+_NOISE = 0.005
 _FARTHEST_CHANCE = 4e-4
+_SHALLOW_SHARE, _DEEP_SHARE = 0.35, 0.3
 _CHUNK = 256
 
 
@@ -19,86 +26,148 @@ class Patch:
     values: np.ndarray
     """Rows, columns and bands as in the image, NaN where it has no data."""
     logs: np.ndarray
-    """Bands first. Logarithms less the labelled water's mean, and zero where not `alike`."""
+    """Bands first: the logarithms of the bed's signal, and zero where not `alike`."""
     alike: np.ndarray
+
+    def __getitem__(self, window: Window) -> "Patch":
+        return Patch(self.values[window], self.logs[:, *window], self.alike[window])
 
 
 @dataclass(frozen=True)
 class Colours:
-    """Labelled water is a chain of ellipsoids in log colour. Labels on land or beyond the greatest
-    depth give ellipsoids of what it is not."""
+    """Labelled water is a chain of ellipsoids in log colour, one for each step of depth, cut off
+    where the shallows' trend reaches land and where the depths' trend passes the labels. Labels on
+    land or beyond the greatest depth give ellipsoids of what water is not."""
 
-    black: np.ndarray
-    floor: np.ndarray
-    mean: np.ndarray
+    plain: np.ndarray
+    """For each band: what is subtracted, the least that may be left, and the mean logarithm."""
+    bed: np.ndarray
+    """The same with deep water's light taken off, so that logarithms fall evenly with depth."""
     projection: np.ndarray
     """Identity, or for very many bands their principal components."""
     water: np.ndarray
     others: np.ndarray
     limits: np.ndarray
     """The greatest squared distance from water, and how much likelier the others may be."""
+    shore: np.ndarray
+    """A plane in log colour, with its constant last. It is negative on land."""
+    brink: np.ndarray
+    """Another, for the mean colour of a pixel's surroundings. It is positive in deeper water."""
+    surroundings_px: np.ndarray
+    """Their σ, or zero where there is no brink."""
 
     @classmethod
-    def fit(cls, water: np.ndarray, others: list[np.ndarray]) -> Self:
+    def fit(cls, water: np.ndarray, depth_m: np.ndarray, others: list[np.ndarray]) -> Self:
         """From pixels by bands."""
         from scipy.stats import chi2
 
-        water, *others = (each[:: -(-len(each) // _MOST_PIXELS) or 1] for each in (water, *others))
-        low, high = np.percentile(water, [0.1, 99], axis=0).astype(np.float32)
-        floor = np.maximum(0.015 * (high - low), 1e-4 * np.abs(high)) + np.float32(1e-12)
-        black = np.minimum(low, 0) - floor
-        logs = np.log(np.maximum(water - black, floor / 2))
+        water, depth_m, *others = (
+            each[:: -(-len(each) // _MOST_PIXELS) or 1] for each in (water, depth_m, *others)
+        )
+        low, high = np.percentile(water, [0.1, 99], axis=0)
+        floor = np.maximum(0.015 * (high - low), 1e-4 * np.abs(high)) + 1e-12
+        gap = np.maximum((1 - _DEEP_WATER_SHARE) * low, floor)
+        plain = _scaling(water, np.minimum(low, 0) - floor, floor / 2)
+        bed = _scaling(water, low - gap, gap / 4)
         projection = np.eye(water.shape[1], dtype=np.float32)
         if water.shape[1] > _MOST_COMPONENTS:
-            axes = np.linalg.eigh(np.cov(logs.T))[1]
+            axes = np.linalg.eigh(np.cov(_logs(water, plain, projection)))[1]
             projection = axes[:, -_MOST_COMPONENTS:].T.astype(np.float32)
-        empty = np.empty(0)
-        plain = cls(black, floor, logs.mean(axis=0), projection, empty, empty, empty)
-        logs = plain.logs(water)
-        own = _ellipsoids(logs)
-        enough = [each for each in others if len(each) >= _CLUSTER_PIXELS // 3]
-        foreign = np.concatenate([own[:0], *(_ellipsoids(plain.logs(each)) for each in enough)])
+        logs, *other_logs = (_logs(each, plain, projection) for each in (water, *others))
+        own = _ellipsoids(logs, depth_m)
+        enough = [each for each in other_logs if each.shape[1] >= _STEP_PIXELS]
+        foreign = np.concatenate([own[:0], *(_ellipsoids(e, e.sum(axis=0)) for e in enough)])
         distance2, cost = _nearest(logs, own)
-        reach2 = max(chi2.isf(_FARTHEST_CHANCE, len(logs)), 1.2 * np.percentile(distance2, 99.8))
+        reach2 = max(chi2.isf(_FARTHEST_CHANCE, len(logs)), np.percentile(distance2, 99.8))
         lead = 2.0
         if len(foreign):
-            lead = max(lead, np.percentile(cost - _nearest(logs, foreign)[1], 99.7))
-        return cls(black, floor, plain.mean, projection, own, foreign, np.array([reach2, lead]))
+            lead = max(lead, np.percentile(cost - _nearest(logs, foreign)[1], 99.5))
+        shore = _plane(logs, depth_m, depth_m <= np.quantile(depth_m, _SHALLOW_SHARE))
+        shore[-1] -= min(0, np.percentile(_on(shore, logs), 0.5))
+        limits = np.array([reach2, lead])
+        return cls(plain, bed, projection, own, foreign, limits, shore, 0 * shore, np.array(0.0))
 
-    def logs(self, pixels: np.ndarray) -> np.ndarray:
-        """From pixels by bands to components by pixels."""
-        planes = np.array(pixels.T, order="C")
-        planes -= self.black[:, None]
-        np.log(np.maximum(planes, self.floor[:, None] / 2, out=planes), out=planes)
-        planes -= self.mean[:, None]
-        return planes if len(self.projection) == len(planes) else self.projection @ planes
+    def surroundings(self, values: np.ndarray, sigma_px: float) -> np.ndarray:
+        """Bands first: the mean log colour of the water around each pixel."""
+        logs, alike = self._screened(values)
+        sums, weight = blurred(logs * alike, alike, sigma_px)
+        return sums / (weight + 1e-9)
+
+    def with_brink(self, surroundings: np.ndarray, depth_m: np.ndarray, sigma_px: float) -> Self:
+        """In fine pixels, one patch of dark bed looks like deep water; a few metres of bed do not."""
+        deep = depth_m >= np.quantile(depth_m, 1 - _DEEP_SHARE)
+        brink = _plane(surroundings, depth_m, deep)
+        index_m = _on(brink, surroundings)[deep]
+        scatter_m = max(np.std(index_m - depth_m[deep]), 0.03 * np.median(depth_m[deep]))
+        brink[-1] -= np.percentile(index_m, 99) + scatter_m
+        return replace(self, brink=brink, surroundings_px=np.array(sigma_px))
+
+    @property
+    def typical(self) -> np.ndarray:
+        """The labelled water's value in each band."""
+        return self.plain[0] + np.exp(self.plain[2])
+
+    def bed_logs(self, pixels: np.ndarray) -> np.ndarray:
+        return _logs(pixels, self.bed, self.projection)
 
     def patch(self, values: np.ndarray) -> Patch:
-        logs = self.logs(values.reshape(-1, values.shape[2]))
+        logs, alike = self._screened(values)
+        if self.surroundings_px:
+            beyond = _on(self.brink, logs) * alike
+            alike &= blurred(beyond[None], alike, float(self.surroundings_px))[0][0] <= 0
+        logs = self.bed_logs(values.reshape(alike.size, -1)).reshape(logs.shape)
+        np.copyto(logs, 0, where=~alike)
+        return Patch(values, logs, alike)
+
+    def _screened(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Plain logarithms, and the pixels whose own colour is the water's."""
+        shape = values.shape[:2]
+        logs = _logs(values.reshape(-1, values.shape[2]), self.plain, self.projection)
         valid = np.isfinite(logs[0])
         np.copyto(logs, 0, where=~valid)
         distance2, cost = _nearest(logs, self.water)
-        alike = valid & (distance2 <= self.limits[0])
+        alike = valid & (distance2 <= self.limits[0]) & (_on(self.shore, logs) >= 0)
         if len(self.others):
             alike &= cost - _nearest(logs, self.others)[1] <= self.limits[1]
-        logs *= alike
-        return Patch(values, logs.reshape(-1, *values.shape[:2]), alike.reshape(values.shape[:2]))
+        return logs.reshape(-1, *shape), alike.reshape(shape)
 
 
-def _ellipsoids(logs: np.ndarray) -> np.ndarray:
-    """For each cluster a matrix: its whitening, a column that centres it, and one with the
+def _scaling(water: np.ndarray, black: np.ndarray, least: np.ndarray) -> np.ndarray:
+    mean = np.log(np.maximum(water - black, least)).mean(axis=0)
+    return np.array([black, least, mean], np.float32)
+
+
+def _logs(pixels: np.ndarray, scaling: np.ndarray, projection: np.ndarray) -> np.ndarray:
+    """From pixels by bands to components by pixels."""
+    black, least, mean = scaling[..., None]
+    planes = np.subtract(pixels.T, black, order="C")
+    np.log(np.maximum(planes, least, out=planes), out=planes)
+    planes -= mean
+    return planes if len(projection) == len(planes) else projection @ planes
+
+
+def _plane(logs: np.ndarray, depth_m: np.ndarray, used: np.ndarray) -> np.ndarray:
+    design = np.c_[logs.T[used], np.ones(used.sum())]
+    return np.linalg.lstsq(design, depth_m[used], rcond=1e-4)[0].astype(np.float32)
+
+
+def _on(plane: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    return np.tensordot(plane[:-1], logs, 1) + plane[-1]
+
+
+def _ellipsoids(logs: np.ndarray, rank: np.ndarray) -> np.ndarray:
+    """For each step of rank a matrix: its whitening, a column that centres it, and one with the
     logarithm of its covariance's determinant."""
-    from sklearn.cluster import KMeans
-
     bands, size = logs.shape
-    count = int(np.clip(size // _CLUSTER_PIXELS, 1, _MOST_CLUSTERS))
-    count = min(count, np.unique(logs, axis=1).shape[1])
-    clusters = KMeans(count, random_state=0, max_iter=30).fit_predict(logs.T)
-    # Few labels leave gaps between the clusters, which a share of the whole spread closes.
-    slack = np.cov(logs) * min(3.6 / count**2, 0.3) + _NOISE**2 * np.eye(bands)
+    count = int(np.clip(size // max(_STEP_PIXELS, 5 * bands), 1, _MOST_STEPS))
+    steps = [logs[:, own] for own in np.array_split(np.argsort(rank, kind="stable"), count)]
+    covariances = [np.atleast_2d(np.cov(members)) for members in steps]
+    # Few labels show less variety than there is; the other steps suggest what more to expect.
+    pooled, scarcity = np.mean(covariances, axis=0), count / size
     ellipsoids = []
-    for members in (logs[:, clusters == n] for n in np.unique(clusters)):
-        root = np.linalg.cholesky(np.cov(members, bias=True) + slack)
+    for members, own in zip(steps, covariances, strict=True):
+        widened = own + scarcity * (8 * own + 4 * pooled) + _NOISE**2 * np.eye(bands)
+        root = np.linalg.cholesky(widened)
         whitening, volume = np.linalg.inv(root), 2 * np.log(root.diagonal()).sum()
         ellipsoids.append(np.c_[whitening, -whitening @ members.mean(axis=1), [volume] * bands])
     return np.array(ellipsoids, np.float32)

@@ -21,7 +21,7 @@ State = Mapping[str, np.ndarray]
 class Training:
     ground: Ground
     labels: Labels
-    """Submerged, and of colours that are `alike`."""
+    """Submerged."""
     colours: Colours
     options: ModelOptions
     checkpoint: Path
@@ -29,9 +29,11 @@ class Training:
     progress: Progress
 
     def patches(self, labels: Labels) -> Iterator[tuple[Patch, Pixels, Labels]]:
-        """Each tile that holds some of the labels, with their pixels in it."""
+        """Each tile that holds some of the labels, with those whose colour is the water's."""
         for tile, pixels, index in self.ground.locate(labels):
-            yield self.colours.patch(self.ground.read(tile)), pixels, labels[index]
+            patch = self.colours.patch(self.ground.read(tile))
+            if (alike := patch.alike[pixels]).any():
+                yield patch, (pixels[0][alike], pixels[1][alike]), labels[index[alike]]
 
 
 class Method(Protocol):

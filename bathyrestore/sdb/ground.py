@@ -9,6 +9,7 @@ from bathyrestore.io.spill import Spill
 from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import map_tasks
 from bathyrestore.runtime.tiles import Tile, plan_tiles
+from bathyrestore.sdb.colours import SURROUNDINGS_MARGIN_PX
 from bathyrestore.sdb.imagery import Imagery
 from bathyrestore.sdb.labels import Labels
 
@@ -25,7 +26,9 @@ class Ground:
         lie row by row on a lattice."""
         self.image, self._spill = image, spill
         self.tiles = [Tile(each, each) for each in patches]
-        self.tiles = self.tiles or plan_tiles(image.shape, margin_px, TILE_PX)
+        self.tiles = self.tiles or plan_tiles(
+            image.shape, margin_px + SURROUNDINGS_MARGIN_PX, TILE_PX
+        )
         self._starts = [np.unique([tile.write[n].start for tile in self.tiles]) for n in (0, 1)]
 
     def read(self, tile: Tile) -> np.ndarray:

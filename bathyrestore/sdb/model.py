@@ -1,7 +1,9 @@
 """A trained model, and its file: a zip of NumPy arrays and a card. Loading one runs no code."""
 
 import json
+import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,14 +14,26 @@ import numpy as np
 
 from bathyrestore.errors import InputError
 from bathyrestore.io.atomic import atomic_path
+from bathyrestore.io.canvas import Window
 from bathyrestore.sdb.colours import Colours
 from bathyrestore.sdb.contract import Method, State
 from bathyrestore.sdb.imagery import Imagery
 from bathyrestore.sdb.methods import METHODS
+from bathyrestore.sdb.methods.unet import SIZE_MULTIPLE_PX
 from bathyrestore.sdb.uncertainty import bound_m
 
 MODEL_FORMAT = 1
 _BEYOND_THE_LABELS = 1.3
+
+
+def widened(window: Sequence[slice], margin_px: int, shape: Sequence[int]) -> Window:
+    """It starts where a network's pooling does, so results do not depend on the cut."""
+    step = SIZE_MULTIPLE_PX
+    rows, columns = (
+        slice(max(span.start - margin_px, 0) // step * step, min(span.stop + margin_px, side))
+        for span, side in zip(window, shape, strict=True)
+    )
+    return rows, columns
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,10 @@ class Fitted:
     def method(self) -> Method:
         return METHODS[self.kind](self.state, self.device)
 
+    @property
+    def margin_px(self) -> int:
+        return self.method.margin_px + math.ceil(3 * self.colours.surroundings_px)
+
     def estimate(self, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Rows, columns, and depth and doubt; NaN where not wanted or unlike the labelled water."""
         result = np.full((*wanted.shape, 2), np.nan, np.float32)
@@ -43,7 +61,10 @@ class Fitted:
         patch = self.colours.patch(values)
         rows, columns = np.nonzero(wanted & patch.alike)
         if len(rows):
-            depth_m, doubt = self.method.predict(patch, (rows, columns))
+            spans = (slice(at.min(), at.max() + 1) for at in (rows, columns))
+            down, across = widened((*spans,), self.method.margin_px, wanted.shape)
+            pixels = rows - down.start, columns - across.start
+            depth_m, doubt = self.method.predict(patch[down, across], pixels)
             depth_m[depth_m > _BEYOND_THE_LABELS * self.deepest_m] = np.nan
             result[rows, columns, 0], result[rows, columns, 1] = depth_m.clip(0), doubt
         return result

@@ -18,8 +18,7 @@ from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import core_count, map_tasks
 from bathyrestore.runtime.tiles import TILE_PX, Tile, plan_tiles
 from bathyrestore.sdb.imagery import Imagery, covering, resample
-from bathyrestore.sdb.methods.unet import SIZE_MULTIPLE_PX
-from bathyrestore.sdb.model import Model
+from bathyrestore.sdb.model import Model, widened
 
 _MOST_WORKERS = 6
 """Each holds up to about 150 MB, and more for an image of very many bands."""
@@ -46,12 +45,7 @@ def predict_window(
     model: Model, image: Imagery, window: Window, wanted: np.ndarray | bool = True
 ) -> np.ndarray:
     """Depth and its bound in a window of working pixels, the same however the image is cut."""
-    margin_px, step = model.fitted.method.margin_px, SIZE_MULTIPLE_PX
-    rows, columns = (
-        slice(max(span.start - margin_px, 0) // step * step, min(span.stop + margin_px, side))
-        for span, side in zip(window, image.shape, strict=True)
-    )
-    tile = Tile(window, (rows, columns))
+    tile = Tile(window, widened(window, model.fitted.margin_px, image.shape))
     mask = np.zeros(tile.read_shape, bool)
     mask[tile.kept] = wanted
     return model.predict(image.read(tile.read), mask)[tile.kept]

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from bathyrestore.errors import InputError, SettingsError
+from bathyrestore.io.heights.source import Source
 from bathyrestore.runtime.progress import Progress, silent
 from bathyrestore.runtime.tasks import map_tasks
 from bathyrestore.runtime.tiles import Tile
 from bathyrestore.sdb.blocks import FOLDS, Blocks
-from bathyrestore.sdb.colours import Colours
+from bathyrestore.sdb.colours import SURROUNDINGS_M, SURROUNDINGS_MARGIN_PX, Colours
 from bathyrestore.sdb.contract import Training
 from bathyrestore.sdb.ground import Ground, Pixels
 from bathyrestore.sdb.labels import Labels
@@ -34,6 +35,28 @@ class Trainer:
     def is_water(self, labels: Labels) -> np.ndarray:
         return (labels.depth_m > 0) & (labels.depth_m <= (self.max_depth_m or np.inf))
 
+    def usable(self, labels: Labels, source: Source) -> Labels:
+        """The labels on pixels that have data. Refuses too few, and those read upside down."""
+        values = self.ground.values_at(labels, self.progress)
+        seen = np.isfinite(values[:, 0])
+        wet, image = seen & self.is_water(labels), self.ground.image
+        if wet.sum() < FEWEST_LABELS // (3 if source.reading.where else 1):
+            rows = f" ({source.reading.where})" if source.reading.where else ""
+            raise InputError(
+                f"{source.name}{rows} overlaps only {wet.sum()} submerged pixels of {image.path.name} "
+                f"that have data; give labels on {FEWEST_LABELS} or more, and check --water-level."
+            )
+        brightness, depth_m = values[wet].mean(axis=1), labels.depth_m[wet]
+        brightens = (
+            np.cov(brightness, depth_m)[0, 1] > 0.6 * brightness.std() * depth_m.std() + 1e-9
+        )
+        if brightens and not source.holds_stated:
+            raise InputError(
+                f"{source.name}, read as elevations, is deepest where {image.path.name} is brightest; "
+                "state what it holds with --reference-holds depth|elevation."
+            )
+        return labels[seen]
+
     def fit(self, labels: Labels, name: str) -> Fitted:
         """Everything that the model knows, its normalisation too, comes from these labels."""
         wet, dry = self.is_water(labels), labels.depth_m <= 0
@@ -43,8 +66,16 @@ class Trainer:
                 "give more widely spread labels, or a smaller --block-size."
             )
         values = self.ground.values_at(labels, silent)
-        colours = Colours.fit(values[wet], [values[dry], values[~wet & ~dry]])
+        colours = Colours.fit(values[wet], labels.depth_m[wet], [values[dry], values[~wet & ~dry]])
         used = labels[wet & colours.patch(values[None]).alike[0]]
+        sigma_px = min(SURROUNDINGS_M / self.ground.image.pixel_m, SURROUNDINGS_MARGIN_PX / 3)
+        if sigma_px >= 1:
+            around = np.empty((len(colours.projection), len(used)), np.float32)
+            for tile, pixels, index in self.ground.locate(used):
+                around[:, index] = colours.surroundings(self.ground.read(tile), sigma_px)[
+                    :, *pixels
+                ]
+            colours = colours.with_brink(around, used.depth_m, sigma_px)
         training = Training(
             self.ground, used, colours, self.options, self.checkpoints / name, self.progress
         )

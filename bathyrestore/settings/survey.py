@@ -1,10 +1,11 @@
 """Settings of `survey` and `run`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from bathyrestore.errors import SettingsError
 from bathyrestore.settings.assess import AssessOptions
 from bathyrestore.settings.base import POSITIONAL, InputPath, Settings
 from bathyrestore.settings.reconstruct import ReconstructOptions
@@ -19,6 +20,15 @@ class SurveySettings(AssessOptions, RestoreOptions, ReconstructOptions):
     reference: InputPath | None = Field(
         None, description="Reference bathymetry; without it there is no accuracy report."
     )
+    fill: bool = Field(
+        False, description="Also predict the holes in depth.tif from colour, in depth_filled.tif."
+    )
+
+    @model_validator(mode="after")
+    def _there_is_water_to_fill(self) -> Self:
+        if self.fill and self.water_level_m == "none":
+            raise SettingsError("--fill predicts depths, and a dry block has none; leave it out.")
+        return self
 
 
 class RunSettings(Settings):

@@ -1,6 +1,9 @@
 """The `run` command: the steps of a TOML pipeline, all checked before the first starts."""
 
+import math
 import tomllib
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +15,27 @@ from bathyrestore.steps.commands import COMMANDS, Command
 from bathyrestore.steps.outcome import Outcome
 
 PIPELINE_FORMAT = 1
+MOST_REPEATS = 1000
+Each = dict[str, list[Any]]
+"""The values that stand in turn for each {name}."""
 
 
 def run(settings: RunSettings, progress: Progress = silent) -> Outcome:
     path = settings.pipeline
-    steps = _read_steps(path)
+    written, each = _read_steps(path)
+    steps = [(n, step) for n, given in enumerate(written, 1) for step in _repeats(given, each)]
     pending: tuple[Path, ...] = ()
-    for number, step in enumerate(steps, 1):
+    for number, step in steps:
         _, checked = _parse(path, number, step, pending)
         pending += (dict(checked)["output"].resolve(),)
     outcome = Outcome()
-    for number, step in enumerate(steps, 1):
+    for number, step in steps:
         command, checked = _parse(path, number, step, ())
         outcome += command.run(checked, progress)
     return outcome
 
 
-def _read_steps(path: Path) -> list[dict[str, Any]]:
+def _read_steps(path: Path) -> tuple[list[dict[str, Any]], Each]:
     try:
         content = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
@@ -37,12 +44,43 @@ def _read_steps(path: Path) -> list[dict[str, Any]]:
         ) from None
     if content.pop("format", PIPELINE_FORMAT) != PIPELINE_FORMAT:
         raise SettingsError(f"{path} is not in format {PIPELINE_FORMAT}; upgrade bathyrestore.")
-    steps = content.pop("step", None)
+    steps, each = content.pop("step", None), content.pop("each", {})
+    lists = isinstance(each, dict) and all(isinstance(v, list) and v for v in each.values())
+    if not lists or math.prod(map(len, each.values())) > MOST_REPEATS:
+        raise SettingsError(
+            f"{path}: [each] takes lists such as seed = [0, 1, 2], with at most {MOST_REPEATS} "
+            "combinations."
+        )
     tables = isinstance(steps, list) and steps and all(isinstance(step, dict) for step in steps)
     if content or not tables:
         found = f"has the unknown key {next(iter(content))!r}" if content else "has no steps"
         raise SettingsError(f'{path} {found}; start each step with [[step]] and command = "...".')
-    return steps
+    return steps, each
+
+
+def _choices(text: Any, each: Each) -> Iterator[dict[str, Any]]:
+    """Every combination of values for the names that the text mentions."""
+    names = [name for name in each if f"{{{name}}}" in str(text)]
+    return (dict(zip(names, values, strict=True)) for values in product(*(each[n] for n in names)))
+
+
+def _filled(value: Any, choice: dict[str, Any]) -> Any:
+    if isinstance(value, list):
+        return [_filled(item, choice) for item in value]
+    for name, chosen in choice.items():
+        value = value.replace(f"{{{name}}}", str(chosen)) if isinstance(value, str) else value
+    return value
+
+
+def _repeats(step: dict[str, Any], each: Each) -> Iterator[dict[str, Any]]:
+    """A step repeats for the names in its output. Other names lengthen the lists they are in."""
+    for choice in _choices(step.get("output"), each):
+        values = {key: _filled(value, choice) for key, value in step.items()}
+        yield values | {
+            key: [_filled(item, other) for item in items for other in _choices(item, each)]
+            for key, items in values.items()
+            if isinstance(items, list)
+        }
 
 
 def _parse(

@@ -12,14 +12,13 @@ import numpy as np
 import shapely
 
 from bathyrestore import __version__
-from bathyrestore.errors import BathyRestoreError, InputError, SettingsError
+from bathyrestore.errors import BathyRestoreError, SettingsError
 from bathyrestore.io.atomic import write_json
-from bathyrestore.io.heights.source import Source
 from bathyrestore.io.spill import Spill
 from bathyrestore.runtime.progress import Progress, silent
 from bathyrestore.runtime.resume import OutputFolder, fingerprint
 from bathyrestore.sdb import magicbathynet
-from bathyrestore.sdb.blocks import FOLDS, Blocks
+from bathyrestore.sdb.blocks import FOLDS
 from bathyrestore.sdb.ground import Ground
 from bathyrestore.sdb.imagery import Imagery, open_imagery
 from bathyrestore.sdb.labels import Labels, own_tags, own_uncertainty, read_labels
@@ -27,7 +26,7 @@ from bathyrestore.sdb.methods import METHODS
 from bathyrestore.sdb.methods.unet import PAPER_PIXEL_M
 from bathyrestore.sdb.model import Model, write_model
 from bathyrestore.sdb.prediction import create_predicted, put
-from bathyrestore.sdb.validation import FEWEST_LABELS, HeldOut, Trainer
+from bathyrestore.sdb.validation import HeldOut, Trainer
 from bathyrestore.settings.assess import AssessSettings, ReferenceOptions
 from bathyrestore.settings.sdb import SdbTrainSettings
 from bathyrestore.steps.assess import assess, input_files, refuse_inputs
@@ -113,36 +112,17 @@ def _read(
     patches = sheet.patches(image.pixel_m) if sheet else ()
     ground = Ground(image, METHODS[settings.model].margin_px, spill, patches)
     trainer = Trainer(ground, settings, settings.max_depth_m, scratch, progress)
-    training, *tests = (_usable(trainer, *read_labels(image, scratch, **each)) for each in readings)
+    training, *tests = (trainer.usable(*read_labels(image, scratch, **each)) for each in readings)
     if tests:
         training = training[~np.isin(training.places, tests[0].places)]
     return _Data(trainer, training, tests[0] if tests else None, readings[-1])
-
-
-def _usable(trainer: Trainer, labels: Labels, source: Source) -> Labels:
-    values = trainer.ground.values_at(labels, trainer.progress)
-    seen = np.isfinite(values[:, 0])
-    wet, image = seen & trainer.is_water(labels), trainer.ground.image
-    if wet.sum() < FEWEST_LABELS // (3 if source.reading.where else 1):
-        rows = f" ({source.reading.where})" if source.reading.where else ""
-        raise InputError(
-            f"{source.name}{rows} overlaps only {wet.sum()} submerged pixels of {image.path.name} "
-            f"that have data; give labels on {FEWEST_LABELS} or more, and check --water-level."
-        )
-    brightness, depth_m = values[wet].mean(axis=1), labels.depth_m[wet]
-    brightens = np.cov(brightness, depth_m)[0, 1] > 0.6 * brightness.std() * depth_m.std() + 1e-9
-    if brightens and not source.holds_stated:
-        raise InputError(
-            f"{source.name}, read as elevations, is deepest where {image.path.name} is brightest; "
-            "state what it holds with --reference-holds depth|elevation."
-        )
-    return labels[seen]
 
 
 def _train(
     settings: SdbTrainSettings, data: _Data, folder: OutputFolder, report: Path, progress: Progress
 ) -> dict[str, Any]:
     trainer, image, reading = data.trainer, data.trainer.ground.image, data.reading
+    boxes_px = np.array([[0, 0, image.grid.width, image.grid.height]])
     if data.test:
         fitted = trainer.fit(data.training, "all")
         held_out = HeldOut(trainer.ground, [fitted], lambda rows, _: 0 * rows, data.test)
@@ -156,8 +136,8 @@ def _train(
         size = f"blocks of {blocks.side_px * image.pixel_m:.3g} m"
         how = f"{len(blocks.keys)} {size}, in {FOLDS} folds"
         if folds == 1:
-            how = f"{len(blocks.corners_px(0))} of {len(blocks.keys)} {size}"
-            reading = reading | {"area": _outline(blocks, image, trainer.checkpoints)}
+            boxes_px = blocks.boxes_px(0).clip(max=boxes_px[0, [2, 3, 2, 3]])
+            how = f"{len(boxes_px)} of {len(blocks.keys)} {size}"
 
     surface, level_m = report / "held_out.tif", reading["water_level_m"]
     folder.discard([settings.output])  # it is not the model that the new report describes
@@ -166,6 +146,7 @@ def _train(
         for tile, depth_m in held_out.tiles(progress):
             put(raster, tile.write, depth_m)
         bound = held_out.calibrate(trainer)
+    reading = reading | {"area": _area(boxes_px, image, trainer.checkpoints)}
     title = f"Validation of {settings.output.name} ({settings.model}) on {how}"
     scored = assess(
         AssessSettings(surfaces=(surface,), output=report, title=title, **reading), progress
@@ -192,14 +173,13 @@ def _train(
     return {"summary": summary}
 
 
-def _outline(blocks: Blocks, image: Imagery, folder: Path) -> Path:
-    """The first fold's blocks, as a file for the report's --area."""
-    ring_px = blocks.side_px * np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
-    rows, columns = (blocks.corners_px(0)[:, None] + ring_px).transpose(2, 0, 1)
-    squares = shapely.polygons(np.stack(image.grid.transform @ (columns, rows), axis=-1))
-    content = json.loads(shapely.to_geojson(shapely.union_all(squares)))
+def _area(boxes_px: np.ndarray, image: Imagery, folder: Path) -> Path:
+    """Rows of left, top, right and bottom, as a file for the report's --area."""
+    shape = shapely.union_all(shapely.box(*boxes_px.T))
+    shape = shapely.transform(shape, lambda x, y: image.grid.transform @ (x, y), interleaved=False)
+    content = json.loads(shapely.to_geojson(shape))
     if image.grid.crs:
         content["crs"] = {"type": "name", "properties": {"name": image.grid.crs.to_wkt()}}
-    path = folder / "held_out_blocks.geojson"
+    path = folder / "held_out_area.geojson"
     write_json(path, content)
     return path

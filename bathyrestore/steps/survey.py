@@ -1,4 +1,4 @@
-"""The `survey` command: restore, reconstruct and assess."""
+"""The `survey` command: restore, reconstruct, fill and assess."""
 
 import json
 from typing import Literal
@@ -18,17 +18,20 @@ from bathyrestore.steps.outcome import Outcome
 from bathyrestore.steps.reconstruct import check_reconstruct, reconstruct
 from bathyrestore.steps.restore import planned_outputs, run_captures
 
+_ASSESSED = ("dsm", "depth_colour", "depth_filled")
+
 
 def survey(settings: SurveySettings, progress: Progress = silent) -> Outcome:
     _check(settings)
     outcome = _restore(settings, progress)
     outcome += _reconstruct(settings, outcome, progress)
+    outcome += _fill(settings, outcome, progress)
     if settings.reference is None:
         return outcome
     description = outcome.outputs["reconstruction"]
     level_m = json.loads(description.read_bytes())["water_level_m"]
     assessment = AssessSettings(
-        surfaces=(outcome.outputs["dsm"],),
+        surfaces=tuple(outcome.outputs[role] for role in _ASSESSED if role in outcome.outputs),
         reference=settings.reference,
         output=settings.output,
         water_level_m="none" if level_m is None else level_m,
@@ -79,3 +82,17 @@ def _reconstruct(settings: SurveySettings, restoration: Outcome, progress: Progr
         if fingerprint(dsm) != before:  # an earlier report describes another surface
             with OutputFolder(settings.output) as folder:
                 folder.discard_job("assess")
+                folder.discard_job("fill")
+
+
+def _fill(settings: SurveySettings, surveyed: Outcome, progress: Progress) -> Outcome:
+    """Without --fill, an earlier run's filled depths go, and so does the report on them."""
+    if settings.fill:
+        from bathyrestore.steps.sdb_fill import fill_holes
+
+        return fill_holes(surveyed.outputs, settings.output, progress)
+    with OutputFolder(settings.output) as folder:
+        folder.discard_job("fill")
+        if (settings.output / "depth_filled_error.tif").exists():
+            folder.discard_job("assess")
+    return Outcome()

@@ -53,7 +53,7 @@ def _smoothed(state: State, patch: Patch, pixels: Pixels) -> np.ndarray:
 def _scaling(training: Training, bands: list[int]) -> dict[str, np.ndarray]:
     """Photos are sRGB. Satellite products hold reflectance, often times 10,000."""
     image, colours = training.ground.image, training.colours
-    typical = (np.exp(colours.mean) + colours.black).max()
+    typical = colours.typical.max()
     white = 255 if image.is_8_bit else next(top for top in (1, 10_000, np.inf) if typical < top)
     state = {"bands": bands, "white": min(white, 65535), "srgb": image.is_8_bit}
     return {name: np.array(value) for name, value in state.items()}

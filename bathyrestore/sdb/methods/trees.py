@@ -1,7 +1,7 @@
 """Extremely randomised trees on log bands and their ratios, at several scales.
 
-Trees cannot reach beyond their labels, so a log-linear trend, which is near the physics, carries
-half of the answer and is one of their features. scikit-learn grows them; they are stored as arrays
+Trees cannot reach beyond their labels, so a log-linear trend, which is near the physics, comes first.
+The trees correct it, and have it as one of their features. scikit-learn grows them; they are stored as arrays
 and walked here.
 """
 
@@ -22,8 +22,8 @@ _DENSE_SIGMAS_PX = (1, 2, 6)
 _DENSE_LABELS = 3000
 _MOST_LABELS = 30_000
 _TREES, _DENSE_TREES, _LEVELS, _LEAVES = 96, 40, 14, 3000
-_RIDGE = 3.0
-_TREND_SHARE = 0.5
+_RIDGE = 5.0
+_FARTHEST_STRAY = 0.5
 _CHUNK = 256
 
 
@@ -37,7 +37,9 @@ class Trees:
         # The walk checks no index, so a damaged file must not get that far.
         nodes, features = len(state["threshold"]), len(state["trend"])
         ends = {"feature": features, "children": nodes, "roots": nodes}
-        sizes = {len(state[name]) for name in ("feature", "value")} | {len(state["children"]) / 2}
+        sizes = {len(state[name]) for name in ("feature", "value", "leaf_trend")} | {
+            len(state["children"]) / 2
+        }
         sound = all(state[n].dtype == np.uint32 and state[n].max() < ends[n] for n in ends)
         if not sound or sizes != {nodes} or len(state["levels"]) != len(state["roots"]):
             raise ValueError("the trees are inconsistent")
@@ -64,17 +66,20 @@ class Trees:
         forest = ExtraTreesRegressor(
             _DENSE_TREES if dense else _TREES, max_features=0.5, max_depth=_LEVELS,
             min_samples_leaf=max(1, len(labels) // _LEAVES), random_state=seed, n_jobs=core_count(),
-        ).fit(features.T, target - _TREND_SHARE * features[-1], weight)  # fmt: skip
-        return {"sigmas_px": sigmas_px, "trend": trend} | _as_arrays(forest)
+        ).fit(features.T, target - features[-1], weight)  # fmt: skip
+        return {"sigmas_px": sigmas_px, "trend": trend} | _as_arrays(forest, features)
 
     def predict(self, patch: Patch, pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
         state = self._state
         features = _features(patch, pixels, state["sigmas_px"])
         features[-1] = state["trend"] @ features
-        names = ("roots", "levels", "feature", "threshold", "children", "value")
-        mean, spread = _walk(features, *(state[name] for name in names))
-        depth_m = np.expm1(mean + _TREND_SHARE * features[-1])
-        return depth_m, spread * (1 + depth_m)
+        names = ("roots", "levels", "feature", "threshold", "children", "value", "leaf_trend")
+        mean, spread, usual = _walk(features, *(state[name] for name in names))
+        depth_m = np.expm1(mean + features[-1])
+        # How far the trend has strayed from the labels that share the pixel's leaves.
+        strayed = features[-1] - usual
+        depth_m[strayed < -_FARTHEST_STRAY] = np.nan  # deep-looking water that it takes for a shoal
+        return depth_m, np.hypot(spread, strayed) * (1 + depth_m)
 
 
 def _features(patch: Patch, pixels: Pixels, sigmas_px: np.ndarray) -> np.ndarray:
@@ -96,11 +101,14 @@ def _features(patch: Patch, pixels: Pixels, sigmas_px: np.ndarray) -> np.ndarray
     return features
 
 
-def _as_arrays(forest: Any) -> dict[str, np.ndarray]:
+def _as_arrays(forest: Any, features: np.ndarray) -> dict[str, np.ndarray]:
     """All the trees' nodes in a row. A leaf is its own child, so a walk needs no test for one."""
     trees = [each.tree_ for each in forest.estimators_]
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
-    children = []
+    children, trends = [], []
+    for tree, leaves in zip(trees, forest.apply(features.T).T, strict=True):
+        sums, counts = (np.bincount(leaves, w, tree.node_count) for w in (features[-1], None))
+        trends.append(sums / counts.clip(1))
     for root, tree in zip(roots, trees, strict=True):
         own = np.c_[tree.children_left, tree.children_right]
         children.append(root + np.where(own < 0, np.arange(len(own))[:, None], own))
@@ -110,6 +118,7 @@ def _as_arrays(forest: Any) -> dict[str, np.ndarray]:
         "children": np.concatenate(children).ravel().astype(np.uint32),
         "feature": np.concatenate([tree.feature.clip(0) for tree in trees]).astype(np.uint32),
         "threshold": np.concatenate([tree.threshold for tree in trees]).astype(np.float32),
+        "leaf_trend": np.concatenate(trends).astype(np.float32),
         "value": np.concatenate([tree.value.ravel() for tree in trees]).astype(np.float32),
     }
 
@@ -123,18 +132,19 @@ def _walk(
     threshold: np.ndarray,
     children: np.ndarray,
     value: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The trees' mean and standard deviation. A chunk of pixels descends one level at a time,
-    without branches, so the processor overlaps their steps."""
+    leaf_trend: np.ndarray,
+) -> np.ndarray:
+    """The leaves' mean, standard deviation and mean trend. A chunk of pixels descends one level
+    at a time, without branches, so the processor overlaps their steps."""
     size = features.shape[1]
-    mean, spread = np.empty(size, np.float32), np.empty(size, np.float32)
+    result = np.empty((3, size), np.float32)
     chunk, nodes = np.empty((len(features), _CHUNK), np.float32), np.empty(_CHUNK, np.uint32)
     for start in range(0, size, _CHUNK):
         count = min(_CHUNK, size - start)
         for row in range(len(features)):
             for n in range(count):
                 chunk[row, n] = features[row, start + n]
-        sums, squares = np.zeros(count), np.zeros(count)
+        sums, squares, trends = np.zeros(count), np.zeros(count), np.zeros(count)
         for tree in range(len(roots)):
             nodes[:] = roots[tree]
             for _ in range(levels[tree]):
@@ -146,8 +156,10 @@ def _walk(
                 leaf = np.float64(value[nodes[n]])
                 sums[n] += leaf
                 squares[n] += leaf * leaf
+                trends[n] += leaf_trend[nodes[n]]
         for n in range(count):
             average = sums[n] / len(roots)
-            mean[start + n] = average
-            spread[start + n] = np.sqrt(max(squares[n] / len(roots) - average**2, 0.0))
-    return mean, spread
+            result[0, start + n] = average
+            result[1, start + n] = np.sqrt(max(squares[n] / len(roots) - average**2, 0.0))
+            result[2, start + n] = trends[n] / len(roots)
+    return result

@@ -48,7 +48,8 @@ class _Crops:
             for patch, pixels, own in training.patches(labels)
         ]
         self._plan, self._depth_scale_m = plan, scaling["depth_scale_m"]
-        self._chances = np.array([len(scene.rows) for scene in self._scenes]) / len(labels)
+        self._chances = np.array([len(scene.rows) for scene in self._scenes], float)
+        self._chances /= self._chances.sum()
 
     def draw(self, rng: Generator) -> Batch:
         chances = None if self._plan.optimiser == "plain" else self._chances
@@ -134,7 +135,7 @@ def _scaling(training: Training) -> State:
     scaling = {"depth_scale_m": np.array(labels.depth_m.max())}
     if options.as_published:
         return scaling | {"minima": values.min(axis=0), "maxima": values.max(axis=0) + 1e-3}
-    covariance = np.atleast_2d(np.cov(training.colours.logs(values)))
+    covariance = np.atleast_2d(np.cov(training.colours.bed_logs(values)))
     variances, axes = np.linalg.eigh(covariance)
     # Depth lies in the small differences between bands; the floor keeps noise from rising too.
     whitening = axes.T / np.sqrt(variances + 0.02 * variances.max() + 1e-8)[:, None]
