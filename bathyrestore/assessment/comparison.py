@@ -43,6 +43,7 @@ from bathyrestore.settings.assess import AssessSettings
 _SHALLOW_SITE_M = 4.0
 _MUCH_COARSER = 4
 _MOSTLY_CHECKED = 0.9
+_OF_SCALE = ("scale", "uncorrected_refraction", "refraction_corrected_twice")
 _BIN_M, _FINE_BIN_M = 2.0, 0.5
 
 
@@ -179,7 +180,7 @@ class Assessment:
         diagnosis.refuse_misreading(site, surface, source, *pairs)
         findings = diagnosis.find_patterns(site, source, *pairs)
         if FROM_COLOUR_TAG in surface.raster.metadata:  # a regression flattens relief by itself
-            findings = [each for each in findings if "refraction" not in each.kind]
+            findings = [each for each in findings if each.kind not in _OF_SCALE]
         shift = self._shifts[index]
         if shift and not shift.applied:
             size_m = float(np.hypot(shift.east_m, shift.north_m))

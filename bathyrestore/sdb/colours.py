@@ -48,7 +48,8 @@ class Colours:
     water: np.ndarray
     others: np.ndarray
     limits: np.ndarray
-    """The greatest squared distance from water, and how much likelier the others may be."""
+    """The greatest squared distance from water, how much likelier the others may be, and the value
+    of `shore` at which the depths begin."""
     shore: np.ndarray
     """A plane in log colour, with its constant last. It is negative on land."""
     brink: np.ndarray
@@ -84,7 +85,8 @@ class Colours:
             lead = max(lead, np.percentile(cost - _nearest(logs, foreign)[1], 99.5))
         shore = _plane(logs, depth_m, depth_m <= np.quantile(depth_m, _SHALLOW_SHARE))
         shore[-1] -= min(0, np.percentile(_on(shore, logs), 0.5))
-        limits = np.array([reach2, lead])
+        deep = depth_m >= np.quantile(depth_m, 1 - _DEEP_SHARE)
+        limits = np.array([reach2, lead, np.percentile(_on(shore, logs)[deep], 0.5)])
         return cls(plain, bed, projection, own, foreign, limits, shore, 0 * shore, np.array(0.0))
 
     def surroundings(self, values: np.ndarray, sigma_px: float) -> np.ndarray:
@@ -94,7 +96,7 @@ class Colours:
         return sums / (weight + 1e-9)
 
     def with_brink(self, surroundings: np.ndarray, depth_m: np.ndarray, sigma_px: float) -> Self:
-        """In fine pixels, one patch of dark bed looks like deep water; a few metres of bed do not."""
+        """One fine pixel of dark bed looks like deep water; a few metres of bed do not."""
         deep = depth_m >= np.quantile(depth_m, 1 - _DEEP_SHARE)
         brink = _plane(surroundings, depth_m, deep)
         index_m = _on(brink, surroundings)[deep]
@@ -114,6 +116,8 @@ class Colours:
         logs, alike = self._screened(values)
         if self.surroundings_px:
             beyond = _on(self.brink, logs) * alike
+            # The plane was fitted in the depths, and means nothing in the shallows.
+            np.minimum(beyond, 0, out=beyond, where=_on(self.shore, logs) < self.limits[2])
             alike &= blurred(beyond[None], alike, float(self.surroundings_px))[0][0] <= 0
         logs = self.bed_logs(values.reshape(alike.size, -1)).reshape(logs.shape)
         np.copyto(logs, 0, where=~alike)

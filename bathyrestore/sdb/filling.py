@@ -34,8 +34,8 @@ def fill(
     """Depths for the holes, and NaN elsewhere. `measured_m` is negative on land.
 
     The errors that colour makes on a hole's rim are carried into it, so there is no step at its
-    edge. Colour is trusted only close to a measurement where it is deeper than `reach_m`, and on the
-    fringe of what was `seen`, whose slanting views mirror more sky.
+    edge. Deeper than `reach_m`, and on the fringe of what was `seen`, whose slanting views mirror
+    more sky, colour is trusted only close to a measurement.
     """
     known = np.isfinite(measured_m)
     depth_m = colour_m + _carried(np.where(measured_m > 0, measured_m - colour_m, np.nan))

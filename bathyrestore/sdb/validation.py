@@ -39,11 +39,11 @@ class Trainer:
         """The labels on pixels that have data. Refuses too few, and those read upside down."""
         values = self.ground.values_at(labels, self.progress)
         seen = np.isfinite(values[:, 0])
-        wet, image = seen & self.is_water(labels), self.ground.image
+        wet, name = seen & self.is_water(labels), self.ground.image.path.name
         if wet.sum() < FEWEST_LABELS // (3 if source.reading.where else 1):
             rows = f" ({source.reading.where})" if source.reading.where else ""
             raise InputError(
-                f"{source.name}{rows} overlaps only {wet.sum()} submerged pixels of {image.path.name} "
+                f"{source.name}{rows} overlaps only {wet.sum()} submerged pixels of {name} "
                 f"that have data; give labels on {FEWEST_LABELS} or more, and check --water-level."
             )
         brightness, depth_m = values[wet].mean(axis=1), labels.depth_m[wet]
@@ -52,7 +52,7 @@ class Trainer:
         )
         if brightens and not source.holds_stated:
             raise InputError(
-                f"{source.name}, read as elevations, is deepest where {image.path.name} is brightest; "
+                f"{source.name}, read as elevations, is deepest where {name} is brightest; "
                 "state what it holds with --reference-holds depth|elevation."
             )
         return labels[seen]

@@ -1,8 +1,8 @@
 """Extremely randomised trees on log bands and their ratios, at several scales.
 
-Trees cannot reach beyond their labels, so a log-linear trend, which is near the physics, comes first.
-The trees correct it, and have it as one of their features. scikit-learn grows them; they are stored as arrays
-and walked here.
+Trees cannot reach beyond their labels, so a log-linear trend, which is near the physics, comes
+first. The trees correct it, and have it as one of their features. scikit-learn grows them; they
+are stored as arrays and walked here.
 """
 
 from itertools import combinations
