@@ -6,22 +6,27 @@ python benchmarks/reconstruct_ideas.py DATA
 import json
 import sys
 import tempfile
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 from depth import score
 
-from bathyrestore.photogrammetry import denoise, dense, surface, sweep, texture, views
+from bathyrestore.photogrammetry import denoise, dense, surface, sweep, texture
 from bathyrestore.settings.reconstruct import ReconstructSettings
 from bathyrestore.steps import reconstruct as step
 
-MEASURE, SURFACE_TILES = dense.Matcher.measure, step.surface_tiles
+MEASURE, VIEWS, SURFACE_TILES = dense.Matcher.measure, dense.Matcher.views, step.surface_tiles
 
 
 def sweep_only(*arguments, **options):
     found = MEASURE(*arguments, **options)
     return found and replace(found, surface=replace(found.surface, heights_m=found.match.heights_m))
+
+
+def half_the_views(*arguments):
+    return [view for view in VIEWS(*arguments) if view.photo % 2]
 
 
 def unaggregated(merit, total):
@@ -30,8 +35,8 @@ def unaggregated(merit, total):
 
 # These change the last matching only, so that all share the same cameras.
 LAST_MATCHING = {
-    "nothing": lambda: patch.object(views, "MOST_VIEWS", views.MOST_VIEWS),
-    "views beyond about three": lambda: patch.object(views, "MOST_VIEWS", 2),
+    "nothing": nullcontext,
+    "every second photo": lambda: patch.object(dense.Matcher, "views", half_the_views),
     "semi-global aggregation": lambda: patch.object(sweep, "_aggregate", unaggregated),
     "wave tracking and its filter": lambda: patch.object(dense.Matcher, "measure", sweep_only),
     "matching again after de-waving": lambda: patch.object(surface, "_ROUNDS", 1),

@@ -11,6 +11,7 @@ from bathyrestore.photogrammetry.dense import MARGIN_CELLS, Measured
 from bathyrestore.photogrammetry.filters import TINY, shrink, weighted_blur
 from bathyrestore.photogrammetry.lattice import Lattice, Slices, Tile, scaled
 from bathyrestore.photogrammetry.orthomosaic import paint
+from bathyrestore.photogrammetry.priors import has_rtk
 from bathyrestore.photogrammetry.solution import Solution
 from bathyrestore.photogrammetry.sweep import view_count
 from bathyrestore.runtime.progress import Progress
@@ -19,6 +20,8 @@ from bathyrestore.runtime.tasks import map_tasks
 _SDS_IN_BOUND = 1.96
 _WORST_BOUND_M, _WORST_TOTAL_BOUND_M = 0.75, 2.0
 """A depth that matching alone, or all errors together, leave less certain than this is not kept."""
+_DRIFT_MARGIN = 1.6
+"""How a receiver drifts is known only roughly, and with it the block's scale and tilt."""
 _ROUNDS = 3
 _FOAM_GREY_LEVEL = 200
 _AWASH_M, _BEACH_M = 0.4, 12.0
@@ -47,7 +50,8 @@ def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTil
         round(cells.output_m / cells.matching_m),
     )
     coarse = solution.lattice(8 * cells.survey_m)
-    block_sd_m = np.hypot(precision.depth_sd_m, solution.levelled.waterline_sd_m)
+    margin = 1 if has_rtk(solution.block.photos) else _DRIFT_MARGIN
+    block_sd_m = np.hypot(margin * precision.depth_sd_m, solution.levelled.waterline_sd_m)
     block_sd_m = coarse.spread(precision.points_m, block_sd_m, 2 * coarse.cell_m)
 
     def work(tile: Tile) -> SurfaceTile:
@@ -83,8 +87,8 @@ def _matching_sd_m(measured: Measured, depth_m: np.ndarray) -> np.ndarray:
     depth, which is larger where the views agree less. The factors fit simulated blocks."""
     surface, weight = measured.surface, measured.valid + np.float32(1e-3)
     noise_m2 = weighted_blur(surface.noise_m**2, weight, 12)
-    share2 = 0.01**2 + (0.18 / measured.match.significance.clip(2)) ** 2
-    return np.sqrt(2 * noise_m2 + surface.lost_m2 + share2 * depth_m**2)
+    share2 = 0.011**2 + (0.18 / measured.match.significance.clip(2)) ** 2
+    return np.sqrt(2.5 * noise_m2 + surface.lost_m2 + share2 * depth_m**2)
 
 
 def _foam(measured: Measured, water: WaterSurface, cell_m: float) -> np.ndarray:
