@@ -1,7 +1,7 @@
 """`sdb predict` against a random forest, and on 400 MP: python benchmarks/sdb_speed.py DATA SCRATCH
 
-The big image is the reef mirrored over and over. Its pixels are a fifth of the model's, as a drone's
-5 cm are of 0.25 m. --native adds a run in which the model works on every one of 400 million pixels.
+The big image is the reef mirrored over and over. Its pixels are a fifth of the model's, as a
+drone's 5 cm are of 0.25 m. --native adds a run in which the model works on every one of them.
 """
 
 import sys

@@ -109,6 +109,10 @@ class Assessment:
         parts = self.checks.elevations_m()
         return any((self.site.depth_m(part) >= depth_m).any() for part in parts)
 
+    def _is_fill(self, surface: Surface) -> bool:
+        """A few predicted holes beside a measured surface say nothing of how a file was read."""
+        return FROM_COLOUR_TAG in surface.raster.metadata and surface is not self.site.surfaces[0]
+
     def _look_before_the_work(self) -> None:
         site, source, probe = self.site, self.checks.source, self.checks.probe
         if self._settings.reference_zero in (None, "surface") and source.crs_3d is None:
@@ -118,7 +122,8 @@ class Assessment:
             located = site.locate(surface, source.crs, probe.x, probe.y)
             patches = Patches(surface, *located, probe.elevation_m)
             pairs = diagnosis.paired(patches.reference_m, patches.at())
-            diagnosis.refuse_misreading(site, surface, source, *pairs)
+            if not self._is_fill(surface):
+                diagnosis.refuse_misreading(site, surface, source, *pairs)
             self._shifts.append(estimate_shift(patches))
         if site.level_m is not None and not self._reaches(0):
             raise diagnosis.nothing_submerged(site, source, probe.elevation_m)
@@ -177,7 +182,8 @@ class Assessment:
     ) -> SurfaceReport:
         site, source, surface = self.site, self.checks.source, self.site.surfaces[index]
         pairs = diagnosis.paired(sample.elevation_m, sample.elevation_m + sample.errors_m[index])
-        diagnosis.refuse_misreading(site, surface, source, *pairs)
+        if not self._is_fill(surface):
+            diagnosis.refuse_misreading(site, surface, source, *pairs)
         findings = diagnosis.find_patterns(site, source, *pairs)
         if FROM_COLOUR_TAG in surface.raster.metadata:  # a regression flattens relief by itself
             findings = [each for each in findings if each.kind not in _OF_SCALE]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -37,10 +37,10 @@ class Training:
 
 
 class Method(Protocol):
-    margin_px: ClassVar[int]
+    margin_px: int
     """How far around a pixel its depth depends on the image."""
-    tile_px: ClassVar[int]
-    is_slow: ClassVar[bool]
+    tile_px: int
+    is_slow: bool
     """Validated on one fold rather than on all."""
 
     def __init__(self, state: State, device: str) -> None:

@@ -82,7 +82,7 @@ def lay_out(pairs: list[Pair], folder: Path) -> Sheet:
     """A patch's width of nodata lies between patches, so that none is another's context."""
     across = math.ceil(math.sqrt(len(pairs)))
     corners = [(2 * (n // across), 2 * (n % across)) for n in range(len(pairs))]
-    sheet = Sheet(*(folder / f"{n}.tif" for n in ("patches", "train_depth", "test_depth")), corners)
+    sheet = Sheet(folder / "patches.tif", folder / "train.tif", folder / "test.tif", corners)
     with open_image(pairs[0].image) as first:
         side, count, dtype, roles = first.width, first.count, first.dtypes[0], first.colorinterp
     transform = Affine.scale(PATCH_M / side, -PATCH_M / side)

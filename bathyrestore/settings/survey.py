@@ -25,9 +25,11 @@ class SurveySettings(AssessOptions, RestoreOptions, ReconstructOptions):
     )
 
     @model_validator(mode="after")
-    def _there_is_water_to_fill(self) -> Self:
+    def _can_fill(self) -> Self:
         if self.fill and self.water_level_m == "none":
             raise SettingsError("--fill predicts depths, and a dry block has none; leave it out.")
+        if self.fill and self.align:
+            raise SettingsError("Filled holes are too few to --align; align with `assess` later.")
         return self
 
 

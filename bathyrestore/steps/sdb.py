@@ -85,7 +85,7 @@ def sdb_table(settings: SdbTableSettings, progress: Progress = silent) -> Outcom
     for path in dict.fromkeys(path.resolve() for path in settings.models):
         card = read_model(path).card
         groups[path.parent, card["settings"]["image"], card["model"]].append(card["validation"])
-    rows = [_row(folder.name, *rest, runs) for (folder, *rest), runs in groups.items()]
+    rows = [_row(folder.name, image, kind, runs) for (folder, image, kind), runs in groups.items()]
     safe = [row | {name: as_text(row[name]) for name in ("folder", "image")} for row in rows]
     with OutputFolder(output.parent) as folder:
         folder.claim([output])

@@ -121,7 +121,7 @@ def _fill(
 def _learn(
     image: Imagery, dsm: Path, level_m: float, scratch: Path, progress: Progress
 ) -> tuple[Model, float]:
-    options = ModelOptions()
+    options = ModelOptions.model_validate({})
     with closing(Spill(scratch)) as spill:
         ground = Ground(image, METHODS[options.model].margin_px, spill)
         trainer = Trainer(ground, options, None, scratch, progress)

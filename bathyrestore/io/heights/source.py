@@ -34,8 +34,10 @@ class Reading:
     @classmethod
     def of(cls, settings: Any, role: str) -> Self:
         """From settings with fields such as `reference_unit`."""
-        names = [name for name in cls.__dataclass_fields__ if name != "role"]
-        return cls(role, **{name: getattr(settings, f"{role}_{name}", None) for name in names})
+        given = {name: f"{role}_{name}" for name in cls.__dataclass_fields__}
+        return cls(
+            role, **{n: getattr(settings, g) for n, g in given.items() if hasattr(settings, g)}
+        )
 
     def option(self, name: str) -> str:
         return f"--{self.role}-{name}"

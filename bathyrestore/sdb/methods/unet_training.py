@@ -2,11 +2,14 @@
 
 import pickle
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from scipy.ndimage import uniform_filter
 from torch import Tensor, nn
 
 from bathyrestore.errors import InputError
@@ -14,6 +17,7 @@ from bathyrestore.runtime.progress import silent
 from bathyrestore.sdb.blocks import Blocks
 from bathyrestore.sdb.contract import State, Training
 from bathyrestore.sdb.labels import Labels
+from bathyrestore.sdb.methods.baselines import regress
 from bathyrestore.sdb.methods.network import UNetBathy, masked_rmse
 from bathyrestore.sdb.methods.unet import PAPER_SIDE_PX, SIZE_MULTIPLE_PX, network_input
 from bathyrestore.training.crops import Batch
@@ -21,12 +25,13 @@ from bathyrestore.training.export import to_onnx
 from bathyrestore.training.loop import Schedule, choose_device, fit_batches
 
 PRESETS = {
-    "quick": Schedule(800, 4, 48, SIZE_MULTIPLE_PX, 1e-3, 0, "adamw", patience=4),
+    "quick": Schedule(800, 4, 48, SIZE_MULTIPLE_PX, 3e-4, 0, "adamw", patience=4),
     "paper": Schedule(100_000, 1, PAPER_SIDE_PX, SIZE_MULTIPLE_PX, 5e-6, 0, "plain"),
 }
 _MOST_TILES = 200
 _VALIDATION_CROPS = 32
 _LAST_SHARE = 0.3
+_OUTER_PAIRS = ("encoder.0", "decoder.2.conv")
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class _Crops:
         inside = (rows >= 0) & (rows < side) & (columns >= 0) & (columns < side)
         own = scene.labels[inside]
         crop[:2, rows[inside], columns[inside]] = own.depth_m / self._depth_scale_m, own.weight
-        crop = np.flip(crop, [axis for axis in (1, 2) if rng.random() < 0.5])
+        crop = np.flip(crop, tuple(axis for axis in (1, 2) if rng.random() < 0.5))
         turned = self._plan.optimiser != "plain" and rng.random() < 0.5
         return crop.swapaxes(1, 2) if turned else crop
 
@@ -93,22 +98,26 @@ def train_unet(training: Training) -> State:
     network = UNetBathy(bands)
     if options.weights:
         load_authors_weights(network, options.weights)
-    elif options.preset == "quick":
-        _start_shallow(network)
 
-    def run(plan: Schedule, used: Labels, held_out: Labels | None, stage: str) -> None:
+    def run(plan: Schedule, used: Labels, held_out: Labels | None, stage: str) -> int:
         checks = None
         if held_out:
             crops, rng = _Crops(training, held_out, scaling, plan), np.random.default_rng(0)
             checks = [crops.draw(rng) for _ in range(_VALIDATION_CROPS // plan.batch_size)].copy
         checkpoint = training.checkpoint.with_name(f"{training.checkpoint.name}-{stage}")
         draw = _Crops(training, used, scaling, plan).draw
-        fit_batches(network, _loss, draw, checks, plan, device, checkpoint, training.progress)
+        progress = training.progress
+        return fit_batches(
+            network, _loss, draw, checks, plan, device, checkpoint, progress
+        ).best_step
 
     if plan.steps and plan.patience:
-        run(plan, *Blocks.over(labels).split(labels, 0), "first")
+        used, held_out = Blocks.over(labels).split(labels, 0)
+        if not options.weights:
+            _start_at_trend(network, training, used, scaling)
+        best_step = run(plan, used, held_out, "first")
         # The labels that said when to stop are too precious to leave unlearned.
-        steps, rate = max(1, round(_LAST_SHARE * plan.steps)), _LAST_SHARE * plan.learning_rate
+        steps, rate = max(1, round(_LAST_SHARE * best_step)), _LAST_SHARE * plan.learning_rate
         plan = replace(plan, steps=steps, learning_rate=rate, patience=None)
     if plan.steps:
         run(plan, labels, None, "all")
@@ -116,13 +125,30 @@ def train_unet(training: Training) -> State:
     return {**scaling, "onnx": np.frombuffer(onnx, np.uint8)}
 
 
-def _start_shallow(network: UNetBathy) -> None:
-    """With the deep path shut at first, the network learns colour before it can learn places."""
-    for name, parameter in network.named_parameters():
+@torch.no_grad()
+def _start_at_trend(network: UNetBathy, training: Training, labels: Labels, scaling: State) -> None:
+    """The network starts as a log-linear regression carried by its first channel, with its deep
+    path shut. From random weights, few labels teach it their places sooner than their colours."""
+    parts = [
+        (uniform_filter(network_input(scaling, patch), (1, 3, 3))[:, *pixels].T, own)
+        for patch, pixels, own in training.patches(labels)
+    ]
+    used = reduce(add, (own for _, own in parts))
+    terms = np.concatenate([terms for terms, _ in parts])
+    line = torch.tensor(regress(terms, used.depth_m / scaling["depth_scale_m"], used.weight))
+    weights = dict(network.named_parameters())
+    for name, parameter in weights.items():
         if name.endswith("bias") or name.startswith(("decoder.2.up", "decoder.3")):
             nn.init.zeros_(parameter)
         else:
             nn.init.kaiming_normal_(parameter, nonlinearity="relu")
+    first, *later = (f"{pair}.double_conv.{n}" for pair in _OUTER_PAIRS for n in (0, 2))
+    weights[f"{first}.weight"][0] = line[:-1, None, None] / 9
+    weights[f"{first}.bias"][0] = line[-1]
+    for name in later:
+        weights[f"{name}.weight"][0] = 0
+        weights[f"{name}.weight"][0, 0, 1, 1] = 1
+    weights["decoder.3.weight"][0, 0] = 1
 
 
 def _scaling(training: Training) -> State:
