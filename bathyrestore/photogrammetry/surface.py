@@ -25,6 +25,7 @@ _DRIFT_MARGIN = 1.6
 _ROUNDS = 3
 _FOAM_GREY_LEVEL = 200
 _AWASH_M, _BEACH_M = 0.4, 12.0
+_HALO_CELLS = 22
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,14 @@ def _foam(measured: Measured, water: WaterSurface, cell_m: float) -> np.ndarray:
     no_land = cv2.medianBlur((wettable | ~measured.valid).view(np.uint8), 5)
     offshore = cv2.distanceTransform(no_land, cv2.DIST_L2, 3) > _BEACH_M / cell_m
     foam = white & (offshore | (water.depth_m(heights_m) > 2 * _AWASH_M))
-    return cv2.dilate(foam.view(np.uint8), np.ones((5, 5))) > 0
+    flecks = cv2.dilate(foam.view(np.uint8), np.ones((5, 5))) > 0
+    # A raft or a boat matches at the surface, and draws the heights around it up too.
+    afloat = foam & (water.depth_m(heights_m) < 2 * _AWASH_M)
+    rafts = cv2.erode(afloat.view(np.uint8), np.ones((3, 3)))
+    away = cv2.distanceTransform(1 - rafts, cv2.DIST_L2, 5)
+    steep = np.hypot(*np.gradient(heights_m, cell_m)) > 1
+    ramps = cv2.dilate(steep.view(np.uint8), np.ones((7, 7))) > 0
+    return flecks | (away < _HALO_CELLS) | (ramps & (away < 2 * _HALO_CELLS))
 
 
 def _merge(values: np.ndarray, valid: np.ndarray, factor: int) -> np.ndarray:
