@@ -1,6 +1,6 @@
 """Does restoration help the map? Each method through `survey` and through stock COLMAP.
 
-    python benchmarks/restoration_for_maps.py DATA [survey] [colmap] [sea]
+    python benchmarks/restoration_for_maps.py DATA [survey] [colmap] [sea] [METHOD...]
 
 COLMAP's dense stereo needs a GPU, so its surface is the sparse cloud: aligned to the GPS, depths
 times 1.34, in 1 m cells.
@@ -63,7 +63,7 @@ def through_colmap(block, method, out):
         level_m = water_level_m(block)
         bed_m2 = (reference.read(1, masked=True) < level_m).sum() * reference.res[0] ** 2
     wet = (true_m < level_m).filled(False)
-    errors_m = (level_m - 1.34 * (level_m - points_m[:, 2]) - true_m)[wet]
+    errors_m = (level_m - 1.34 * (level_m - points_m[:, 2]) - true_m.data)[wet]
     cells = np.unique(points_m[wet, :2] // COLMAP_CELL_M, axis=0, return_inverse=True)[1]
     cell_errors_m = [np.median(errors_m[cells == cell]) for cell in range(cells.max() + 1)]
     return (
@@ -79,7 +79,7 @@ def sea_inliers(block, method, out):
     return f"{sum(counts)} inlier matches in {np.count_nonzero(counts)} of 6 pairs"
 
 
-def main(data, *parts):
+def main(data, *choices):
     pycolmap.logging.minloglevel = pycolmap.logging.Level.FATAL.value
     rendered = [Path(data, "rendered", name) for name in BLOCKS]
     trials = {
@@ -87,10 +87,10 @@ def main(data, *parts):
         "colmap": (through_colmap, rendered),
         "sea": (sea_inliers, [Path(data, "real/sea_block")]),
     }
-    for part in parts or trials:
+    for part in [part for part in trials if part in choices] or trials:
         trial, blocks = trials[part]
         for block in blocks:
-            for method in METHODS:
+            for method in [method for method in METHODS if method in choices] or METHODS:
                 with tempfile.TemporaryDirectory() as out:
                     print(
                         f"{part}, {block.name}, {method}: {trial(block, method, Path(out))}",
