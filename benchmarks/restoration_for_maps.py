@@ -39,11 +39,13 @@ def through_survey(block, method, out):
     )
 
 
-def stock_matches(photos, method, out):
+def stock_matches(photos, method, out, **sift):
     """The restored photos alone, without masks, as most users would hand them over."""
     bathyrestore("restore", photos, "-o", out / "images", "--method", method)
     names = [photo.name for photo in sorted(photos.iterdir()) if photo.suffix.lower() == ".jpg"]
-    pycolmap.extract_features(out / "colmap.db", out / "images", image_names=names)
+    pycolmap.extract_features(
+        out / "colmap.db", out / "images", image_names=names, extraction_options={"sift": sift}
+    )
     pycolmap.match_exhaustive(out / "colmap.db")
     return out / "colmap.db"
 
@@ -74,9 +76,12 @@ def through_colmap(block, method, out):
 
 
 def sea_inliers(block, method, out):
-    with pycolmap.Database.open(stock_matches(block, method, out)) as database:
-        counts = database.read_two_view_geometry_num_inliers()[1]
-    return f"{sum(counts)} inlier matches in {np.count_nonzero(counts)} of 6 pairs"
+    """The bed is faint, so COLMAP's default SIFT is also run with a lower peak threshold."""
+    results = []
+    for name, sift in (("default", {}), ("peak threshold 0.0012", {"peak_threshold": 0.0012})):
+        with pycolmap.Database.open(stock_matches(block, method, out / name, **sift)) as database:
+            results.append(f"{name}: {sum(database.read_two_view_geometry_num_inliers()[1])}")
+    return f"inlier matches, {'; '.join(results)}"
 
 
 def main(data, *choices):
