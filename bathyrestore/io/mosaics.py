@@ -33,6 +33,8 @@ class Mosaic:
         self._path, self._dataset, self._lock = path, dataset, threading.Lock()
         self.shape: tuple[int, int] = dataset.shape
         self._grid = Grid(dataset.crs, dataset.transform, dataset.width, dataset.height)
+        projected = dataset.crs and dataset.crs.is_projected
+        self.pixel_m = dataset.res[0] * dataset.crs.linear_units_factor[1] if projected else None
         flags = dataset.mask_flag_enums[0]
         self._declares_validity = MaskFlags.all_valid not in flags
         self._has_mask = flags == [MaskFlags.per_dataset]

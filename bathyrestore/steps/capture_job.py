@@ -17,6 +17,7 @@ from bathyrestore.io.masks import mask_name, write_mask
 from bathyrestore.io.photos import copy_file, read_bands, write_photo
 from bathyrestore.restoration import glint
 from bathyrestore.restoration.alignment import guided_canvas
+from bathyrestore.restoration.contract import Restorer
 from bathyrestore.restoration.infrared import nir_and_visible
 from bathyrestore.restoration.methods import METHODS
 from bathyrestore.restoration.tiler import Tiler
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
     from bathyrestore.io.mosaics import Mosaic
 
 logger = logging.getLogger(__name__)
+
+BAND_TILE_PX = 2048
+"""A band file then fits one tile, so that the fill of a wide glitter patch has no seam."""
+COARSEST_PIXEL_M = 10
 
 
 class CaptureJob:
@@ -82,11 +87,14 @@ class CaptureJob:
             canvases: dict[Path, Canvas]
             if capture.kind == "bands":
                 canvases = dict(_band_canvases(capture))
+                tiler = replace(tiler, tile_px=BAND_TILE_PX)
             elif capture.kind == "mosaic":
                 from bathyrestore.io.mosaics import open_mosaic  # JPEG jobs start without GDAL
 
                 mosaic = stack.enter_context(open_mosaic(capture.first, self.nir_band))
                 canvases = dict.fromkeys(capture.files, mosaic)
+                if (mosaic.pixel_m or 0) >= COARSEST_PIXEL_M and not tiler.restorer.needs_nir:
+                    tiler = _idle(capture.first, tiler)
             else:
                 canvases = dict.fromkeys(capture.files, photo_canvas(read_bands(capture.first)))
             for name, canvas in canvases.items():
@@ -147,6 +155,17 @@ class CaptureJob:
                 glint_count += int(np.count_nonzero(piece.glint))
                 valid_count += piece.valid_count
         return glint_count / max(valid_count, 1)
+
+
+def _idle(mosaic: Path, tiler: Tiler) -> Tiler:
+    """At a satellite's scale glints are not resolved, and small clouds would be taken for them."""
+    logger.warning(
+        "%s has pixels of %d m or more, too coarse to show glints, so it is unchanged; "
+        "with a near-infrared band, use --method hedley.",
+        mosaic,
+        COARSEST_PIXEL_M,
+    )
+    return replace(tiler, detector=lambda rgb: np.zeros_like(rgb[..., 0]), restorer=Restorer())
 
 
 def _band_canvases(capture: Capture) -> Iterator[tuple[Path, ArrayCanvas]]:

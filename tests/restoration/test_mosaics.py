@@ -64,6 +64,15 @@ def test_a_jpeg_with_a_world_file_becomes_a_geotiff(cli, tmp_path, lagoon):
         assert restored.transform == Affine(0.5, 0, 1000, 0, -0.5, 2000.5)
 
 
+def test_a_satellite_scene_keeps_what_only_looks_like_glint(cli, tmp_path, lagoon):
+    write_mosaic(tmp_path / "coast.tif", lagoon.glinting)
+    with rasterio.open(tmp_path / "coast.tif", "r+") as mosaic:
+        mosaic.transform = Affine(30, 0, 320_000, 0, -30, 4_100_000)
+    assert "too coarse" in cli("restore", tmp_path / "coast.tif", "-o", tmp_path / "out").stderr
+    with rasterio.open(tmp_path / "out/coast.tif") as restored:
+        assert np.array_equal(restored.read().transpose(1, 2, 0), lagoon.glinting)
+
+
 def test_a_truncated_mosaic_leaves_no_output(cli, tmp_path, lagoon):
     write_mosaic(tmp_path / "site.tif", lagoon.glinting, nodata=0)
     (tmp_path / "site.tif").write_bytes((tmp_path / "site.tif").read_bytes()[:200_000])
