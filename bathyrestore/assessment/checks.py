@@ -13,7 +13,7 @@ from rasterio.windows import Window
 from bathyrestore.assessment.site import Site
 from bathyrestore.assessment.tally import Lattice, Tally
 from bathyrestore.assessment.tiling import Preview
-from bathyrestore.io.geotiff import NODATA_M, Grid, HeightTags, create_heights
+from bathyrestore.io.geotiff import Grid, HeightTags, create_heights
 from bathyrestore.io.heights.raster import HeightRaster
 from bathyrestore.io.heights.source import Source
 from bathyrestore.runtime.progress import Progress
@@ -86,9 +86,3 @@ def create_error_raster(
         like.source.crs and like.source.crs.to_wkt(), transform, window.width, window.height
     )
     return create_heights(path, grid, HeightTags("error", site.level_m), site.settings.recorded())
-
-
-def stored(errors_m: np.ndarray) -> np.ndarray:
-    values = errors_m.astype(np.float32)
-    np.putmask(values, np.isnan(values), NODATA_M)
-    return values

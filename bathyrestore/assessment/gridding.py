@@ -8,11 +8,10 @@ import numpy as np
 from affine import Affine
 from rasterio.windows import Window
 
-from bathyrestore.assessment.checks import stored
 from bathyrestore.assessment.stored_points import StoredPoints
 from bathyrestore.assessment.tiling import TILE_PX, tiles_of
 from bathyrestore.errors import InputError
-from bathyrestore.io.geotiff import Grid, create_geotiff
+from bathyrestore.io.geotiff import Grid, create_geotiff, with_nodata
 from bathyrestore.io.heights.crs import WGS84, metres_per_unit
 from bathyrestore.io.heights.points import Points
 from bathyrestore.io.heights.raster import HeightRaster
@@ -74,7 +73,7 @@ def grid_surface(points: Points, cell_m: float | None, path: Path, spill: Spill)
         means.add((x - west) / step_x + 0.5, (north - y) / step_y + 0.5, height_m)
     with create_geotiff(path, Grid(None, transform, width, height), {}) as writer:
         for tile, heights_m in means.tiles(height):
-            writer.write(stored(heights_m), 1, window=tile)
+            writer.write(with_nodata(heights_m), 1, window=tile)
     raster = HeightRaster(path, Reading())
     source.assume(f"Its points were averaged in cells of {cell_m:.3g} m, without interpolation.")
     source.assumptions += kept.warnings

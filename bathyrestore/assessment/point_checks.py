@@ -14,7 +14,6 @@ from bathyrestore.assessment.checks import (
     Probe,
     Sample,
     create_error_raster,
-    stored,
 )
 from bathyrestore.assessment.gridding import CellMeans
 from bathyrestore.assessment.report import REPORT_FORMAT
@@ -23,7 +22,7 @@ from bathyrestore.assessment.stored_points import StoredPoints, read_batches
 from bathyrestore.assessment.tally import DRY, TOO_DEEP, Lattice, Tally
 from bathyrestore.assessment.tiling import whole
 from bathyrestore.io.atomic import atomic_path
-from bathyrestore.io.geotiff import provenance_tags
+from bathyrestore.io.geotiff import provenance_tags, with_nodata
 from bathyrestore.io.heights.points import Points, Status
 from bathyrestore.io.heights.vector import append_points
 from bathyrestore.io.spill import Spill
@@ -246,7 +245,7 @@ class PointChecks:
             creation = create_error_raster(target, site, raster, whole(raster))
             writer = outputs.pending.enter_context(creation)
             for tile, errors_m in cells.tiles(raster.height):
-                writer.write(stored(errors_m), 1, window=tile)
+                writer.write(with_nodata(errors_m), 1, window=tile)
         sample = np.concatenate(samples, axis=1)
         accounts = [{s.text: int(row[s]) for s in Status if row[s]} for row in fates]
         return Sample(sample[2], sample[3:], positions=sample[:2], accounts=accounts)

@@ -12,7 +12,6 @@ from bathyrestore.assessment.checks import (
     Probe,
     Sample,
     create_error_raster,
-    stored,
 )
 from bathyrestore.assessment.site import Site, Surface
 from bathyrestore.assessment.tally import Lattice, Tally
@@ -24,6 +23,7 @@ from bathyrestore.assessment.tiling import (
     whole,
     window_around,
 )
+from bathyrestore.io.geotiff import with_nodata
 from bathyrestore.io.heights.crs import XY
 from bathyrestore.io.heights.raster import HeightRaster
 from bathyrestore.runtime.progress import Progress
@@ -159,7 +159,7 @@ class RasterChecks:
             tally.add_errors(slots, depth_m, self.lattice.blocks(*cell_centres(tile)), errors_m)
             for preview, values in zip(previews, [elevation_m, *errors_m], strict=True):
                 preview.put(tile, values)
-            return [stored(errors) for errors in errors_m] if writers else []
+            return [with_nodata(errors) for errors in errors_m] if writers else []
 
         tiles = tiles_of(self._region, core)
         for tile, parts in zip(tiles, map_tasks(score, tiles, "compare", progress), strict=True):

@@ -34,6 +34,13 @@ class Bands(tuple[Band, ...]):
         return usable if len(usable) == 3 else None
 
     @property
+    def is_only_rgb(self) -> bool:
+        return self.rgb == list(range(len(self)))
+
+    def rgb_of(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels if self.is_only_rgb else pixels[..., self.rgb]
+
+    @property
     def restorable(self) -> list[int]:
         return [n for n, band in enumerate(self) if not band.guide and band.name != "alpha"]
 

@@ -19,6 +19,8 @@ from bathyrestore.io.atomic import atomic_path
 
 RASTER_FORMAT = 1
 NODATA_M = -9999.0
+SDS_IN_BOUND = 1.96
+"""Our uncertainties are 95% bounds."""
 BLOCK_PX = 256
 GDAL_CACHE_BYTES = 128 << 20
 
@@ -111,9 +113,16 @@ def create_heights(
         yield raster
 
 
+def with_nodata(values_m: np.ndarray) -> np.ndarray:
+    """As a raster of metres stores them: float32, with nodata for NaN."""
+    values = values_m.astype(np.float32)
+    np.putmask(values, np.isnan(values), NODATA_M)
+    return values
+
+
 def write_heights(
     path: Path, grid: Grid, values_m: np.ndarray, holds: HeightTags, settings: Mapping[str, Any]
 ) -> None:
     """Write a whole single-band raster; NaN becomes nodata."""
     with create_heights(path, grid, holds, settings) as raster:
-        raster.write(np.nan_to_num(values_m.astype(np.float32), nan=NODATA_M), 1)
+        raster.write(with_nodata(values_m), 1)

@@ -24,6 +24,7 @@ from bathyrestore.io.geotiff import (
     create_geotiff,
     create_heights,
     provenance_tags,
+    with_nodata,
 )
 from bathyrestore.io.mesh import can_write_mesh, write_mesh
 from bathyrestore.io.soundings import write_soundings
@@ -140,7 +141,7 @@ def _create_rasters(
 
         def add(tile: SurfaceTile) -> None:
             window, depth_m = Window.from_slices(*tile.cells), water.depth_m(tile.heights_m)
-            dsm.write(np.nan_to_num(tile.heights_m, nan=NODATA_M), 1, window=window)
+            dsm.write(with_nodata(tile.heights_m), 1, window=window)
             for raster, values_m in zip(bed, (depth_m, tile.bound_m), strict=False):
                 raster.write(np.where(depth_m > 0, values_m, NODATA_M), 1, window=window)
             pixels = Window.from_slices(*scaled(tile.cells, fine.width // grid.width))

@@ -8,6 +8,7 @@ import numpy as np
 
 from bathyrestore.errors import SettingsError
 from bathyrestore.photogrammetry.filters import TINY, fill_gaps, weighted_blur
+from bathyrestore.runtime.tiles import plan_tiles
 
 TILE_CELLS = 384
 TILE_MULTIPLE = 16
@@ -86,20 +87,12 @@ class Lattice:
     def tiles(self, margin: int) -> list["Tile"]:
         """Tiles of about equal size, which between them write every cell once."""
 
-        def spans(count: int) -> list[tuple[slice, slice, slice]]:
-            side = TILE_MULTIPLE * math.ceil(count / math.ceil(count / TILE_CELLS) / TILE_MULTIPLE)
-            edges = [(start, min(start + side, count)) for start in range(0, count, side)]
-            return [
-                (slice(a, b), slice(start := max(a - margin, 0), min(b + margin, count)),
-                 slice(a - start, b - start))
-                for a, b in edges
-            ]  # fmt: skip
-
-        return [
-            Tile((down[0], across[0]), self.part((down[1], across[1])), (down[2], across[2]))
-            for down in spans(self.rows)
-            for across in spans(self.columns)
-        ]
+        down, across = (
+            TILE_MULTIPLE * math.ceil(count / math.ceil(count / TILE_CELLS) / TILE_MULTIPLE)
+            for count in self.shape
+        )
+        tiles = plan_tiles(self.shape, margin, (down, across))
+        return [Tile(tile.write, self.part(tile.read), tile.kept) for tile in tiles]
 
     def sample(self, values: np.ndarray, onto: "Lattice") -> np.ndarray:
         """Bilinear values of this lattice at the cells of another."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bathyrestore import __version__
+from bathyrestore.io.geotiff import SDS_IN_BOUND
 from bathyrestore.photogrammetry.adjustment import residuals_px
 from bathyrestore.photogrammetry.block import Block
 from bathyrestore.photogrammetry.deliverables import Overview
@@ -181,7 +182,8 @@ def _warnings(content: Mapping[str, Any], solution: Solution) -> list[str]:
         )
     if block.water.exists and (sd_m := content["adjustment_depth_sd_m"]) > _WEAK_BLOCK_SD_M:
         warnings.append(
-            f"The block's geometry leaves its depths uncertain by {1.96 * sd_m:.1f} m as a whole; "
+            "The block's geometry leaves its depths uncertain by "
+            f"{SDS_IN_BOUND * sd_m:.1f} m as a whole; "
             "fly at least three lines, with a shore in view."
         )
     for lens in content["lenses"]:

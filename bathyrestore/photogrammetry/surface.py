@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from bathyrestore.io.geotiff import SDS_IN_BOUND
 from bathyrestore.optics.water import WaterSurface
 from bathyrestore.photogrammetry.dense import MARGIN_CELLS, Measured
 from bathyrestore.photogrammetry.filters import TINY, shrink, weighted_blur
@@ -17,7 +18,6 @@ from bathyrestore.photogrammetry.sweep import view_count
 from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import map_tasks
 
-_SDS_IN_BOUND = 1.96
 _WORST_BOUND_M, _WORST_TOTAL_BOUND_M = 0.75, 2.0
 """A depth that matching alone, or all errors together, leave less certain than this is not kept."""
 _DRIFT_MARGIN = 1.6
@@ -62,13 +62,13 @@ def surface_tiles(solution: Solution, progress: Progress) -> Iterator[SurfaceTil
             depth_m = matcher.block.water.depth_m(heights_m)
             sd_m = _matching_sd_m(measured, depth_m)
             valid = measured.valid & ~_foam(measured, matcher.block.water, part.cell_m)
-            valid &= (depth_m == 0) | (_SDS_IN_BOUND * sd_m < max(_WORST_BOUND_M, 2 * part.cell_m))
+            valid &= (depth_m == 0) | (SDS_IN_BOUND * sd_m < max(_WORST_BOUND_M, 2 * part.cell_m))
             views = view_count([track.view for track in tracks], part, heights_m)
         else:
             heights_m, tracks = relief.lattice.sample(relief.heights_m, part), []
             sd_m, valid = np.zeros_like(heights_m), np.zeros(part.shape, bool)
             views = view_count(matcher.views(part, heights_m, part.cell_m, 0), part, heights_m)
-        bound_m = _SDS_IN_BOUND * np.hypot(sd_m, coarse.sample(block_sd_m, part))
+        bound_m = SDS_IN_BOUND * np.hypot(sd_m, coarse.sample(block_sd_m, part))
         valid &= (bound_m < _WORST_TOTAL_BOUND_M) | (matcher.block.water.depth_m(heights_m) == 0)
         colours = paint(matcher.block, matcher.pyramids, part, heights_m, tracks, factor)
         return SurfaceTile(

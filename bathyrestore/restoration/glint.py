@@ -12,11 +12,11 @@ from bathyrestore.io.weights import read_weights
 from bathyrestore.restoration.cells import SIZE_MULTIPLE_PX, detector_cells, unfold, whiteness
 from bathyrestore.runtime.inference import Network
 from bathyrestore.runtime.tiles import plan_tiles
+from bathyrestore.settings.restore import HSV_THRESHOLDS
 
 SHIPPED_WEIGHTS = Path(__file__).parent / "weights"
 MARGIN_PX = 64
 HARD_MASK_LEVEL = 100
-HSV_THRESHOLDS = (0.60, 0.85)
 
 Detector = Callable[[np.ndarray], np.ndarray]
 """From a batch of 8-bit RGB tiles to their soft masks."""
@@ -24,8 +24,8 @@ Detector = Callable[[np.ndarray], np.ndarray]
 
 class LearnedDetector:
     def __init__(self, weights: Path | None = None, device: str = "cpu") -> None:
-        self.weights = read_weights(weights or SHIPPED_WEIGHTS / "glint.onnx", "glint")
-        self._network = Network(self.weights.model, device)
+        found = read_weights(weights or SHIPPED_WEIGHTS / "glint.onnx", "glint")
+        self._network = Network(found.model, device)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         return unfold(self._network(detector_cells(images)))[..., 0]

@@ -105,12 +105,8 @@ class Tiler:
         elif nir_and_visible(bands) and not self.restorer.needs_rgb:
             masks = np.array([InfraredView(pixels, bands).glint() for pixels in tiles])
         else:
-            rgb = (
-                tiles
-                if bands.rgb == list(range(len(bands)))
-                else [t[..., bands.rgb] for t in tiles]
-            )
-            masks = self.detector(np.stack([to_8_bit(part, bands[0].white) for part in rgb]))
+            rgb = [to_8_bit(bands.rgb_of(pixels), bands[0].white) for pixels in tiles]
+            masks = self.detector(np.stack(rgb))
         return [Patch(t, bands, v, m) for t, v, m in zip(tiles, valids, masks, strict=True)]
 
 

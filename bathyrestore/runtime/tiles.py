@@ -40,16 +40,19 @@ class Tile:
         return padded.reshape(*padded.shape[:2], *pixels.shape[2:])
 
 
-def plan_tiles(shape: tuple[int, ...], margin_px: int, tile_px: int = TILE_PX) -> list[Tile]:
+def plan_tiles(
+    shape: tuple[int, ...], margin_px: int, tile_px: int | tuple[int, int] = TILE_PX
+) -> list[Tile]:
     """Row by row. The written windows cover each pixel once."""
+    steps = (tile_px, tile_px) if isinstance(tile_px, int) else tile_px
     spans = [
         [
             (
-                slice(start, min(start + tile_px, side)),
-                slice(max(start - margin_px, 0), min(start + tile_px + margin_px, side)),
+                slice(start, min(start + step, side)),
+                slice(max(start - margin_px, 0), min(start + step + margin_px, side)),
             )
-            for start in range(0, side, tile_px)
+            for start in range(0, side, step)
         ]
-        for side in shape[:2]
+        for side, step in zip(shape[:2], steps, strict=True)
     ]
     return [Tile((y[0], x[0]), (y[1], x[1])) for y, x in product(*spans)]

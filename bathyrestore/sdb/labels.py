@@ -11,7 +11,7 @@ from affine import Affine
 
 from bathyrestore.assessment.comparison import Assessment
 from bathyrestore.assessment.gridding import CellMeans
-from bathyrestore.io.geotiff import Grid, HeightTags, write_heights
+from bathyrestore.io.geotiff import SDS_IN_BOUND, Grid, HeightTags, write_heights
 from bathyrestore.io.heights.raster import HeightRaster
 from bathyrestore.io.heights.source import Reading, Source
 from bathyrestore.io.spill import Spill
@@ -20,7 +20,6 @@ from bathyrestore.sdb.imagery import Imagery
 from bathyrestore.settings.assess import AssessSettings
 
 MOST_LABELS = 3_000_000
-SDS_IN_BOUND = 1.96
 _COLOUR_SD_M = 0.15
 """No model of colour does much better, so a label more precise than this gains little weight."""
 

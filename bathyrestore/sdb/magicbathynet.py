@@ -6,13 +6,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from affine import Affine
 from rasterio import windows
 
 from bathyrestore.errors import InputError
 from bathyrestore.io.canvas import Window
-from bathyrestore.io.geotiff import NODATA_M, Grid, HeightTags, create_geotiff, create_heights
+from bathyrestore.io.geotiff import (
+    Grid,
+    HeightTags,
+    create_geotiff,
+    create_heights,
+    with_nodata,
+)
 from bathyrestore.io.heights.raster import HeightRaster
 from bathyrestore.io.heights.source import Reading
 from bathyrestore.io.tags import open_image
@@ -115,5 +120,5 @@ def lay_out(pairs: list[Pair], folder: Path) -> Sheet:
                 )
             image.write(pixels, window=place)
             image.write_mask(valid, window=place)
-            depths[pair.is_test].write(np.nan_to_num(depth_m, nan=NODATA_M), 1, window=place)
+            depths[pair.is_test].write(with_nodata(depth_m), 1, window=place)
     return sheet

@@ -10,10 +10,9 @@ from rasterio import windows
 from rasterio.io import DatasetWriter
 from threadpoolctl import threadpool_limits
 
-from bathyrestore.assessment.checks import stored
 from bathyrestore.assessment.site import FROM_COLOUR_TAG
 from bathyrestore.io.canvas import Window
-from bathyrestore.io.geotiff import BLOCK_PX, Grid, HeightTags, create_heights
+from bathyrestore.io.geotiff import BLOCK_PX, Grid, HeightTags, create_heights, with_nodata
 from bathyrestore.runtime.progress import Progress
 from bathyrestore.runtime.tasks import core_count, map_tasks
 from bathyrestore.runtime.tiles import TILE_PX, Tile, plan_tiles
@@ -34,7 +33,7 @@ def create_predicted(
 
 
 def put(raster: DatasetWriter, window: Window, values_m: np.ndarray) -> None:
-    raster.write(stored(values_m), 1, window=windows.Window.from_slices(*window))
+    raster.write(with_nodata(values_m), 1, window=windows.Window.from_slices(*window))
 
 
 def worker_count(image: Imagery) -> int:

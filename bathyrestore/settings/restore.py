@@ -9,6 +9,7 @@ from bathyrestore.errors import SettingsError
 from bathyrestore.settings.base import POSITIONAL, InputPath, InputPaths, Settings
 
 Tool = Literal["colmap", "odm", "metashape", "realityscan"]
+HSV_THRESHOLDS = (0.60, 0.85)
 
 
 class DeviceOption(Settings):
@@ -20,8 +21,12 @@ class GlintOptions(DeviceOption):
         "learned", description="How glint is found in RGB; hsv takes all white things for glint."
     )
     detector_weights: InputPath | None = Field(None, description="Weights from `train glint`.")
-    hsv_low: float = Field(0.60, ge=0, le=1, description="Whiteness at which hsv's ramp starts.")
-    hsv_high: float = Field(0.85, ge=0, le=1, description="Whiteness at which hsv's ramp ends.")
+    hsv_low: float = Field(
+        HSV_THRESHOLDS[0], ge=0, le=1, description="Whiteness at which hsv's ramp starts."
+    )
+    hsv_high: float = Field(
+        HSV_THRESHOLDS[1], ge=0, le=1, description="Whiteness at which hsv's ramp ends."
+    )
 
     @model_validator(mode="after")
     def _ramp_rises(self) -> Self:

@@ -12,6 +12,7 @@ import pycolmap
 from threadpoolctl import threadpool_limits
 
 from bathyrestore.io.atomic import write_json
+from bathyrestore.io.geotiff import SDS_IN_BOUND
 from bathyrestore.optics.water import NO_WATER
 from bathyrestore.photogrammetry.deliverables import (
     ALL_NAMES,
@@ -95,7 +96,7 @@ def _summary(content: Mapping[str, Any], paths: Mapping[str, Path]) -> list[str]
     )
     lines = [f"Registered {content['photos_registered']} of {content['photos']} photos ({fixes})."]
     if waterline := content["waterline"]:
-        bound_m = 1.96 * content["water_level_sd_m"]
+        bound_m = SDS_IN_BOUND * content["water_level_sd_m"]
         lines.append(f"The shore puts the water at {waterline['level_m']:.2f} ± {bound_m:.2f} m.")
     if content["frame_shift_m"]:
         lines.append(

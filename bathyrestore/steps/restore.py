@@ -1,17 +1,16 @@
 """The `restore` and `mask` commands."""
 
-import csv
 import logging
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
 from bathyrestore.errors import InputError, SettingsError
-from bathyrestore.io.atomic import atomic_path, write_bytes
+from bathyrestore.io.atomic import write_bytes
 from bathyrestore.io.captures import Capture, group_captures
 from bathyrestore.io.discovery import find_images
 from bathyrestore.io.photos import is_turned
-from bathyrestore.io.spreadsheets import as_text
+from bathyrestore.io.spreadsheets import as_text, csv_bytes
 from bathyrestore.restoration.preview import glintiest_crop, preview_page
 from bathyrestore.restoration.tiler import spread
 from bathyrestore.runtime.progress import Progress, silent
@@ -135,9 +134,11 @@ def _warn_of_odm_limits(captures: Sequence[Capture]) -> None:
 
 
 def _write_shares(path: Path, shares: dict[str, float]) -> None:
-    with atomic_path(path) as partial, partial.open("w", newline="", encoding="utf-8-sig") as file:
-        rows = [(as_text(n), f"{100 * share:.2f}") for n, share in sorted(shares.items())]
-        csv.writer(file).writerows([("image", "glint_percent"), *rows])
+    rows = [
+        {"image": as_text(name), "glint_percent": f"{100 * share:.2f}"}
+        for name, share in sorted(shares.items())
+    ]
+    write_bytes(path, csv_bytes(rows, ["image", "glint_percent"]))
 
 
 def _glintiest(shares: dict[str, float], table: Path) -> list[str]:

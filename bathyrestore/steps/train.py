@@ -1,7 +1,6 @@
 """The `train` command."""
 
 from dataclasses import asdict
-from importlib.util import find_spec
 
 import numpy as np
 
@@ -18,13 +17,13 @@ from bathyrestore.runtime.tasks import map_tasks
 from bathyrestore.settings.train import TrainSettings
 from bathyrestore.steps.outcome import Outcome
 from bathyrestore.training.crops import Scene
+from bathyrestore.training.extra import require_torch
 
 MOST_HELD_OUT = 200
 
 
 def train(settings: TrainSettings, progress: Progress = silent) -> Outcome:
-    if not all(map(find_spec, ("torch", "onnxscript"))):
-        raise SettingsError('train needs torch; in the project folder run: pip install ".[torch]"')
+    require_torch("train")
     import torch
 
     from bathyrestore.restoration.recipes import RECIPES

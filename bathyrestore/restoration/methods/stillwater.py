@@ -22,11 +22,8 @@ class Stillwater(Restorer):
 
     def apply(self, patches: Sequence[Patch], state: State) -> list[np.ndarray]:
         bands = patches[0].bands
-        only_rgb = bands.rgb == list(range(len(bands)))
         white = bands[0].white
-        cells = fold(
-            np.stack([p.pixels if only_rgb else p.pixels[..., bands.rgb] for p in patches])
-        )
+        cells = fold(np.stack([bands.rgb_of(patch.pixels) for patch in patches]))
         glint = fold(np.stack([patch.glint for patch in patches]))
         correction = self._network(_scaled(cells, 1 / white), _scaled(glint, 1 / 255))
         # Adding to the file's own values rounds and clips in one pass, and keeps 16-bit precision.
@@ -34,7 +31,7 @@ class Stillwater(Restorer):
         cv2.addWeighted(
             rows, 1, correction.reshape(rows.shape), white, 0, rows, _DEPTHS[rows.dtype]
         )
-        if only_rgb:
+        if bands.is_only_rgb:
             return list(unfold(rows.reshape(cells.shape)))
         restored = np.stack([patch.pixels for patch in patches])
         restored[..., bands.rgb] = unfold(rows.reshape(cells.shape))

@@ -1,14 +1,12 @@
 """UNet-bathy as a method. It is stored as ONNX, so only training it needs torch."""
 
-from importlib.util import find_spec
-
 import numpy as np
 
-from bathyrestore.errors import SettingsError
 from bathyrestore.sdb.colours import Patch
 from bathyrestore.sdb.contract import State, Training
 from bathyrestore.sdb.ground import Pixels
 from bathyrestore.sdb.imagery import blurred
+from bathyrestore.training.extra import require_torch
 
 SIZE_MULTIPLE_PX = 8
 PAPER_SIDE_PX = 256
@@ -39,10 +37,7 @@ class Unet:
 
     @staticmethod
     def fit(training: Training) -> State:
-        if not all(map(find_spec, ("torch", "onnxscript"))):
-            raise SettingsError(
-                '--model unet needs torch; in the project folder run: pip install ".[torch]"'
-            )
+        require_torch("--model unet")
         from bathyrestore.sdb.methods.unet_training import train_unet
 
         return train_unet(training)
