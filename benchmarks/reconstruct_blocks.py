@@ -1,4 +1,4 @@
-"""`reconstruct` on our own simulated blocks, each with one hardship.
+"""`survey` on our own simulated blocks, each with one hardship.
 
     python benchmarks/reconstruct_blocks.py FOLDER [CASE...]
 
@@ -35,7 +35,7 @@ BEDLESS_LIGHT = 0.01
 def measure(block, case, output):
     truth = json.loads((block / "truth.json").read_bytes())
     level_m = truth["settings"]["water_level_m"]
-    command = ["reconstruct", block / "photos", "-o", output]
+    command = ["survey", block / "photos", "-o", output]
     if case == "shoreless":
         refusal = subprocess.run(
             [sys.executable, "-m", "bathyrestore", *command], capture_output=True
